@@ -13,7 +13,7 @@ def dataset_card(corpus: str, counts: dict[str, int], knowledge: list[Row] | Non
     configs, table = defaultdict(list), ["| config | split | rows |", "|---|---|--:|"]
     parts = {f"{name}.parquet": (*name.rpartition("/")[::2], count) for name, count in counts.items()}
     if knowledge:
-        parts["knowledge.jsonl"] = ("knowledge", "train", len(knowledge))
+        parts["knowledge/train.parquet"] = ("knowledge", "train", len(knowledge))
     for path, (config, split, count) in parts.items():
         configs[config or "default"].append({"split": split, "path": path})
         table.append(f"| {config or 'default'} | {split} | {count:,} |")

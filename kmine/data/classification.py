@@ -31,7 +31,7 @@ def entry(row: Row) -> Row:
     return {
         "id": row["id"],
         "label": label[0] if label else fields.name(row.get("label"), "'label'"),
-        "text": fields.text(row["text"], "'text'"),
+        "text": fields.text(row["text"], "'text'").rstrip(),  # unseen spaces would change the base's fingerprint
     }
 
 
@@ -43,7 +43,7 @@ def check_agreement(files: Mapping[str, Iterable[Row]], entries: list[Row] | Non
         for row in rows:
             where = f"{file}, row with id {row['id']!r}"
             for label in filter(None, row.get("labels") or [row.get("label")]):
-                first, place = spellings.setdefault(label.casefold(), (label, where))
+                first, place = spellings.setdefault(fields.spelling_key(label), (label, where))
                 if first != label:
                     raise DataError(f"{where}: the label {label!r} is {first!r} in {place}. Spell it one way.")
             if entries and (unknown := [link for link in row.get("links") or [] if link not in ids]):

@@ -86,6 +86,8 @@ def convert(corpus: str, source: Path, folder: Path) -> None:
     if not counts:
         raise DataError(f"{source}: holds no usable rows. Use an unchanged copy of the corpus.")
     if conversion.knowledge:
+        # `load_dataset` reads all configs in one format, and a pipeline reads JSON Lines without `datasets`.
+        write_rows(conversion.knowledge, folder / "knowledge" / "train.parquet", "Converting the knowledge base")
         base = b"".join(orjson.dumps(entry) + b"\n" for entry in conversion.knowledge)
         for config in {Path(split).parent for split in counts}:  # so that each config's folder is DATA by itself
             (folder / config / "knowledge.jsonl").write_bytes(base)

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from kmine.data import fields, limits
@@ -56,14 +57,14 @@ def conversation_turns(row: Row, notes: Notes) -> Iterator[Row]:
 
 def messages(value: Any, notes: Notes) -> list[tuple[Row, Row]]:
     """Each message beside its raw form. Plain text is one user message."""
-    if isinstance(value, str) and isinstance(value := fields.items(value, "'messages'"), list):
-        value = [{"role": "user", "content": value[0]}] if len(value) == 1 and isinstance(value[0], str) else value
     found = fields.items(value, "'messages'") or []
+    if isinstance(value, str) and found == [value]:
+        found = [{"role": "user", "content": value}]
     limits.check_limit(len(found), limits.MAX_MESSAGES, "messages in a conversation")
     result = []
     for index, item in enumerate(found):
         raw = fields.record(item, f"message {index}", "role", "content")
-        role = str(raw["role"]).strip().casefold()
+        role = fields.spelling_key(str(raw["role"]))
         if role not in ROLES:
             raise DataError(f"message {index} has the unknown role {reprlib.repr(raw['role'])}. Use user or assistant.")
         if role == "system":
@@ -85,27 +86,31 @@ def documents(value: Any) -> list[Row]:
 
 def is_normal(item: Any) -> bool:
     """A short cut past `document`, for corpora that hold millions."""
-    if type(item) is not dict or len(item) != 2 or type(item.get("title")) is not str:
+    if type(item) is not dict or tuple(item) != ("title", "text") or type(item["title"]) is not str:
         return False
-    text = item.get("text")
-    return type(text) is str and len(text) + len(item["title"]) <= limits.MAX_TEXT_CHARS and bool(text.strip())
+    text = item["text"]
+    return type(text) is str and len(text) + len(item["title"]) < limits.MAX_TEXT_CHARS // 2 and bool(text.strip())
 
 
 def document(item: Any, what: str) -> Row:
     raw = {"text": item} if isinstance(item, str) else fields.record(item, what, "text")
     title = fields.optional_text(raw.get("title"), f"the title of {what}")
-    return {"title": title or "", "text": fields.text(raw["text"], what)}
+    text = fields.text(raw["text"], what)
+    if title:  # the model reads the two as one text
+        limits.check_limit(len(f"{title} : {text}"), limits.MAX_TEXT_CHARS, f"characters in {what} with its title")
+    return {"title": title or "", "text": text}
 
 
 def gold(value: Any, size: int) -> list[int] | None:
     found = fields.names(value, "'gold'")
-    if found is None:
-        return None
-    indices = [item.removesuffix(".0") for item in found]
-    for index in indices:
-        if not (index.isdecimal() and len(index) < 10 and int(index) < size):
-            raise DataError(
-                f"'gold' holds {reprlib.repr(index)}, but the {size} documents are numbered 0 to {size - 1}. "
-                "Use one of those numbers, or [] for none."
-            )
-    return fields.distinct(map(int, indices))
+    return None if found is None else fields.distinct(gold_index(item, size) for item in found)
+
+
+def gold_index(item: str, size: int) -> int:
+    with suppress(ValueError):
+        if (number := float(item)).is_integer() and 0 <= number < size:  # spreadsheets write 1.0 and 1E+00
+            return int(number)
+    raise DataError(
+        f"'gold' holds {reprlib.repr(item)}, but the {size} documents are numbered 0 to {size - 1}. "
+        "Use one of those numbers, or [] for none."
+    )

@@ -3,6 +3,7 @@
 import ast
 import re
 import reprlib
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -55,6 +56,11 @@ def optional_text(value: Any, what: str) -> str | None:
 def name(value: Any, what: str) -> str | None:
     """An id, label or group: the space around it means nothing."""
     return None if is_blank(value) else text(value, what).strip()
+
+
+def spelling_key(name: str) -> str:
+    """The same for names that differ only in letter case, Unicode form, spacing or a closing period."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".0").rstrip(".")
 
 
 def items(value: Any, what: str, separators: str = "") -> list[Any] | None:

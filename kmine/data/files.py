@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ from kmine.data.schema import DataError, Notes, Row, located
 from kmine.data.tables import read_table
 
 ROW_FORMATS = (".jsonl", ".ndjson", ".json", ".parquet", ".csv", ".tsv")
+# Spreadsheets save tab-separated tables as .txt.
+TAB_HEADER = re.compile(rb'([^\r\n]*\t)?"?(text|messages)"?[\t\r\n]', re.IGNORECASE)
 
 
 def file_format(path: Path) -> str:
@@ -49,10 +52,10 @@ def read_lines(stream: BinaryIO) -> Iterator[str]:
             yield line
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = limits.MAX_ROW_BYTES) -> str:
     with opened(path) as stream:
-        content = stream.read(limits.MAX_ROW_BYTES + 1)
-        limits.check_limit(len(content), limits.MAX_ROW_BYTES, "bytes in a file that is read whole")
+        content = stream.read(limit + 1)
+        limits.check_limit(len(content), limit, "bytes in a file that is read whole")
         return "".join(read_lines(io.BytesIO(content)))
 
 
@@ -62,13 +65,15 @@ def read_records(path: Path, required: Sequence[str], notes: Notes) -> Iterator[
     plain = (".txt",) if tuple(required) == ("text",) else ()
     with opened(path) as stream:
         rows: Iterator[tuple[str, Any]]
-        if kind in (".jsonl", ".ndjson"):
+        head = stream.read(4096).removeprefix(codecs.BOM_UTF8).lstrip()
+        stream.seek(0)
+        if kind in (".jsonl", ".ndjson") and not head.startswith(b"["):
             rows = json_lines(stream)
-        elif kind == ".json":
-            rows = json_rows(stream, required)
+        elif kind in (".jsonl", ".ndjson", ".json"):
+            rows = json_rows(stream, required, is_array=head.startswith(b"["))
         elif kind == ".parquet":
             rows = parquet_rows(stream)
-        elif kind in (".csv", ".tsv"):
+        elif kind in (".csv", ".tsv") or (kind == ".txt" and TAB_HEADER.match(head)):
             rows = read_table(read_lines(stream), required, notes)
         elif kind in plain:
             lines = enumerate(read_lines(stream), 1)
@@ -89,7 +94,7 @@ def json_lines(stream: BinaryIO) -> Iterator[tuple[str, Any]]:
                 yield f"line {number}", orjson.loads(line)
             except orjson.JSONDecodeError as error:
                 raise DataError(
-                    f"line {number}, column {error.colno}: invalid JSON ({error.msg}). "
+                    f"line {number}: invalid JSON at {line[max(error.pos - 10, 0) : error.pos + 20]!r} ({error.msg}). "
                     "Write one JSON object a line, or name the file .json if it is one JSON document."
                 ) from None
 
@@ -108,17 +113,15 @@ class Metered:
         return chunk
 
 
-def json_rows(stream: BinaryIO, required: Sequence[str]) -> Iterator[tuple[str, Any]]:
+def json_rows(stream: BinaryIO, required: Sequence[str], is_array: bool) -> Iterator[tuple[str, Any]]:
     """The items of an array, or a run of objects."""
-    head = stream.read(4096)
-    codecs.getincrementaldecoder("utf-8")().decode(head)
-    stream.seek(start := len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8))
-    prefix = "item" if head[start:].lstrip().startswith(b"[") else ""
+    if stream.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
+        stream.seek(0)
     metered, number = Metered(stream), 0
     try:
-        for value in ijson.items(metered, prefix, multiple_values=True, use_float=True):
+        for value in ijson.items(metered, "item" if is_array else "", multiple_values=True, use_float=True):
             metered.used = 0
-            for row in [value] if prefix else unwrapped(value, required):
+            for row in [value] if is_array else unwrapped(value, required):
                 number += 1
                 yield f"row {number}", row
     except ijson.JSONError as error:

@@ -8,9 +8,10 @@ from pathlib import Path, PurePosixPath
 from kmine.data.files import ROW_FORMATS, file_format
 from kmine.data.schema import DataError, logger
 
+SHARD = r"-\d+-of-\d+(-\w+)?"
 SPLIT_FILE = re.compile(
     r"(?P<split>train|validation|valid|val|dev|test|knowledge)(?P<part>_seen|_unseen|_multi_reference)?"
-    r"(?P<shard>-\d+-of-\d+(-\w+)?)?\.\w+(\.gz)?"
+    rf"({SHARD})?\.\w+(\.gz)?"
 )
 ALIASES = {"valid": "validation", "val": "validation", "dev": "validation"}
 
@@ -18,7 +19,7 @@ ALIASES = {"valid": "validation", "val": "validation", "dev": "validation"}
 def assign_files(names: Iterable[str], where: object, config: str = "") -> dict[str, list[str]]:
     """File names by split, with the base under `knowledge`. `config` is a sub-folder that holds the splits."""
     found: dict[str, list[str]] = defaultdict(list)
-    whole, ignored = set(), []
+    ignored = []
     for name in sorted(names):
         folder, kind = str(PurePosixPath(name).parent), file_format(Path(name))
         match = SPLIT_FILE.fullmatch(PurePosixPath(name).name.lower())
@@ -30,15 +31,13 @@ def assign_files(names: Iterable[str], where: object, config: str = "") -> dict[
             split = ALIASES.get(match["split"], match["split"]) + (match["part"] or "")
             split = ("knowledge" if at_home else "shared") if is_base else split
             found[split].append(name)
-            if not match["shard"]:
-                whole.add(split)
         elif at_home:
             ignored.append(name)
-    for split in whole:
-        if len(found[split]) > 1:
-            raise DataError(f"{where}: {' and '.join(found[split])} are the same split. Keep one.")
     if shared := found.pop("shared", None):
         found.setdefault("knowledge", shared)
+    for files in found.values():
+        if len(files) > 1 and not all(re.search(SHARD, name) for name in files):
+            raise DataError(f"{where}: {' and '.join(files)} are the same split. Keep one.")
     if not found.keys() - {"knowledge"}:
         raise DataError(
             f"{where}: no file is named train, validation or test ({', '.join(ROW_FORMATS)}). Rename the files, name "

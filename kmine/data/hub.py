@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from kmine.data import limits
@@ -26,22 +27,21 @@ def hub_files(data: str) -> tuple[dict[str, list[Path]], str, str]:
 
     address, _, revision = data.partition("@")
     owner, name, *config = address.split("/", 2)
-    dataset_id, api = f"{owner}/{name}", HfApi()
+    dataset_id = f"{owner}/{name}"
+    snapshot = partial(snapshot_download, dataset_id, repo_type="dataset", revision=revision or None)
     with hub_errors(f"{data}: no such file or folder, and no Hub dataset to be had. Check the name and your login."):
         if constants.HF_HUB_OFFLINE:
-            root = Path(snapshot_download(dataset_id, repo_type="dataset", revision=revision or None))
+            root = Path(snapshot(ignore_patterns="*"))  # the cache holds only the files that were needed
             sizes = {path.relative_to(root).as_posix(): 0 for path in root.rglob("*")}
         else:
-            info = api.dataset_info(dataset_id, revision=revision or None, files_metadata=True)
+            info = HfApi().dataset_info(dataset_id, revision=revision or None, files_metadata=True)
             sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
         found = assign_files(sizes, data, *config)
         wanted = [name for names in found.values() for name in names]
         for name in wanted:
             with located(f"{data}, {name}"):
                 limits.check_limit(sizes[name], limits.MAX_FILE_BYTES, "bytes in a file")
-        root = Path(
-            snapshot_download(dataset_id, repo_type="dataset", revision=revision or None, allow_patterns=wanted)
-        )
+        root = Path(snapshot(allow_patterns=wanted))
     return {split: [root / name for name in names] for split, names in found.items()}, dataset_id, root.name
 
 

@@ -10,6 +10,7 @@ import orjson
 
 from kmine.data.classification import check_agreement
 from kmine.data.corpora import CORPORA, converted
+from kmine.data.fields import spelling_key
 from kmine.data.files import opened
 from kmine.data.folders import local_files
 from kmine.data.hub import hub_files
@@ -77,7 +78,10 @@ def locate(data: str | Path, task: Task) -> tuple[dict[str, list[Path]], str | N
     if not path.exists() and name in CORPORA and not Path(name).exists():
         if CORPORA[name].task != task:
             raise DataError(f"{name} is a {CORPORA[name].task} corpus, and this model does {task}. Choose other data.")
-        path = converted(name) / config
+        path = (root := converted(name)) / config
+        if not path.is_dir():
+            choices = [name, *(f"{name}/{fold.name}" for fold in sorted(root.glob("fold_*")))]
+            raise DataError(f"{data}: no such config. Choose one of {', '.join(choices)}.")
     if path.is_dir():
         return local_files(path), None, None
     if path.exists():
@@ -110,7 +114,11 @@ def read_split(paths: list[Path], task: Task, purpose: Purpose) -> "Dataset":
 
 
 def warn_of_shared_groups(data: str | Path, splits: dict[str, "Dataset"]) -> None:
-    groups = {name: set(split["group"][:]) - {None} for name, split in splits.items() if "text" in split.column_names}
+    groups = {
+        name: {spelling_key(group) for group in split["group"][:] if group}
+        for name, split in splits.items()
+        if "text" in split.column_names
+    }
     trained = groups.pop("train", set())
     for name, held in groups.items():
         if shared := sorted(held & trained):

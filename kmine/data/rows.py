@@ -11,6 +11,8 @@ from kmine.data.schema import DataError, Notes, Records, Row, Task, located, rep
 
 Purpose = Literal["predict", "evaluate", "train"]
 COLUMNS = {"dialogue": dialogue.COLUMNS, "classification": classification.COLUMNS}
+KNOWN_COLUMNS = {"id", "group", "text", "label", "labels", "links"}
+KNOWN_COLUMNS |= {"messages", "documents", "response", "gold", "gold_text", "references"}
 
 
 def read_rows(path: str | Path, task: Task) -> list[Row]:
@@ -25,10 +27,11 @@ def read_knowledge(path: str | Path, *shards: Path) -> list[Row]:
     """Entries (`id`, `label`, `text`) from a table, JSON, JSON Lines, or a `.txt` file with one a line."""
     notes, entries = Notes(), []
     records = chain.from_iterable(read_records(Path(file).expanduser(), ("text",), notes) for file in (path, *shards))
-    for where, row in identified(records, ("text",)):
+    for where, row in identified(records, ("text",), notes):
         with located(where):
             entries.append(classification.entry(row))
             limits.check_limit(len(entries), limits.MAX_BASE_SIZE, "entries in a knowledge base")
+    classification.check_agreement({str(path): entries}, None)
     report(path, notes)
     return entries
 
@@ -40,7 +43,7 @@ def stream_rows(paths: Sequence[Path], task: Task, purpose: Purpose, notes: Note
 
 def normalised(records: Records, task: Task, purpose: Purpose, notes: Notes) -> Iterator[Row]:
     first: tuple[str, str] | None = None
-    for where, raw in identified(records, COLUMNS[task]):
+    for where, raw in identified(records, COLUMNS[task], notes):
         with located(where):
             if task == "classification":
                 row = classification.clause(raw)
@@ -60,7 +63,7 @@ def normalised(records: Records, task: Task, purpose: Purpose, notes: Notes) -> 
             yield from rows
 
 
-def identified(records: Records, required: Sequence[str]) -> Iterator[tuple[str, Row]]:
+def identified(records: Records, required: Sequence[str], notes: Notes) -> Iterator[tuple[str, Row]]:
     """Rows with lower-case columns and an id that no other row has."""
     seen: dict[str, str] = {}
     for number, (where, raw) in enumerate(records, 1):
@@ -71,4 +74,5 @@ def identified(records: Records, required: Sequence[str]) -> Iterator[tuple[str,
             if row["id"] in seen:
                 raise DataError(f"the id {row['id']!r} is also that of {seen[row['id']]}. Give each row its own id.")
         seen[row["id"]] = where
+        notes.update(f"rows whose column {column!r} is ignored" for column in row.keys() - KNOWN_COLUMNS)
         yield where, row

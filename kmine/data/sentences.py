@@ -62,7 +62,7 @@ def blocks(path: Path) -> Iterable[tuple[bool, str]]:
     """Each block's text, after whether it is a Markdown heading."""
     if file_format(path) in (".pdf", ".doc", ".docx", ".rtf", ".odt"):
         raise DataError(f"{path}: unknown format. Save it as plain text or Markdown.")
-    text = read_text(path)
+    text = read_text(path, limits.MAX_PROSE_BYTES)
     if file_format(path) not in (".md", ".markdown"):
         return [(False, block) for block in plain_blocks(text)]
     from markdown_it import MarkdownIt

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from kmine.data.fields import spelling_key
 from kmine.data.schema import DataError, logger
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ MAX_MEAN_TURNS = 50  # above this, ids such as "ticket-17" number rows, not the 
 
 def hold_out(train: "Dataset") -> tuple["Dataset", "Dataset"]:
     """Train and validation rows, with each group on one side. The order of the rows does not matter."""
-    keys = [group or key for group, key in zip(train["group"][:], natural_groups(train), strict=True)]
+    keys = [spelling_key(group or key) for group, key in zip(train["group"][:], natural_groups(train), strict=True)]
     sizes = Counter(keys)
     if len(sizes) < 2:
         raise DataError(
@@ -42,7 +43,7 @@ def hold_out(train: "Dataset") -> tuple["Dataset", "Dataset"]:
 def natural_groups(rows: "Dataset") -> list[str]:
     """What keeps rows together without `group`: the same text, or the same conversation."""
     if "text" in rows.column_names:
-        return [" ".join(text.casefold().split()) for text in rows["text"][:]]
+        return rows["text"][:]
     matches = [re.fullmatch(r"(.+)[-_]\d+", row_id) for row_id in rows["id"][:]]
     prefixes = [match[1] for match in matches if match]
     if len(prefixes) == len(rows) and max(2, len(rows) / MAX_MEAN_TURNS) <= len(set(prefixes)) < len(rows):
