@@ -1,0 +1,32 @@
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    return (values * mask).sum() / mask.sum().clamp_min(1)
+
+
+def classification_loss(logits: Tensor, targets: Tensor, multi_label: bool) -> Tensor:
+    return (F.binary_cross_entropy_with_logits if multi_label else F.cross_entropy)(logits, targets)
+
+
+def sparsity_loss(selection: Tensor, valid: Tensor, target: float) -> Tensor:
+    """Distance from the target share, over the whole batch. On the gate, it is the knowledge sparsity loss."""
+    return (masked_mean(selection, valid) - target).abs()
+
+
+def contiguity_loss(highlight: Tensor, valid: Tensor) -> Tensor:
+    return masked_mean(highlight.diff().abs(), valid[:, 1:] & valid[:, :-1])
+
+
+def knowledge_loss(scores: Tensor, links: Tensor) -> Tensor:
+    """Cross-entropy of the comparer's two logits, from their difference. A link of -1 is unannotated."""
+    return masked_mean(F.binary_cross_entropy_with_logits(scores, (links > 0).float(), reduction="none"), links >= 0)
+
+
+def entry_label_loss(scores: Tensor, explains: Tensor, targets: Tensor) -> Tensor:
+    """A text has a label when it instantiates one of that label's entries. Needs no links."""
+    logits = torch.where(explains, scores[..., None], -1e4).logsumexp(1)  # [B, C]
+    losses = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+    return masked_mean(losses, explains.any(0).expand_as(losses))

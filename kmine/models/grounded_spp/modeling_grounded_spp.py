@@ -1,0 +1,260 @@
+import copy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoModel, PreTrainedModel
+from transformers.utils import ModelOutput, logging
+
+from .configuration_grounded_spp import GroundedSPPConfig
+from .decisions import agreeing_entries, predicted_labels, probabilities
+from .encoders import GRUEncoder, TransformerEncoder, Words, to_words
+from .faithfulness import faithfulness_terms
+from .knowledge import KnowledgeBase, code
+from .losses import classification_loss, contiguity_loss, entry_label_loss, knowledge_loss, sparsity_loss
+from .phrase_selection import PhraseSelector, X
+from .pipeline_grounded_spp import GroundedClassificationPipeline  # noqa: F401  (saving copies only imported files)
+from .portable import Portable
+from .processing_grounded_spp import GroundedSPPProcessor
+from .selection import PublishedSelector, hard_gumbel, margin
+from .stamp import weights_stamp
+from .usage import USAGE
+from .word_vectors import word_vectors
+
+logger = logging.get_logger("transformers.grounded_spp")
+
+
+@dataclass
+class GroundedSPPOutput(ModelOutput):
+    """B texts of T words and C labels, against M entries of E words.
+
+    Args:
+        loss: The weighted sum of `losses`, when labels are given.
+        logits: [B, C], from the highlight alone.
+        highlight_logits: [B, T, 2], each word's from the entry that wants it most.
+        highlight_mask: [B, T], the ungated union of `pair_highlight_mask`.
+        knowledge_logits: [B, M, 2], the comparer's.
+        knowledge_score: [B, M], their difference.
+        knowledge_mask: [B, M], the gate: the entries that are named.
+        pair_highlight_mask: [B, M, T], the words of the text that match each entry.
+        knowledge_highlight_mask: [B, M, E], the words of each entry that match the text.
+        predicted: [B, C], the labels that are reported.
+        losses: Each loss by name, unweighted.
+    """
+
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+    highlight_logits: Tensor | None = None
+    highlight_mask: Tensor | None = None
+    knowledge_logits: Tensor | None = None
+    knowledge_score: Tensor | None = None
+    knowledge_mask: Tensor | None = None
+    pair_highlight_mask: Tensor | None = None
+    knowledge_highlight_mask: Tensor | None = None
+    predicted: Tensor | None = None
+    losses: dict[str, Tensor] | None = None
+
+
+class GroundedSPPModel(Portable, PreTrainedModel):
+    """A classifier that reads only the words it highlights, and names the entries behind its label.
+
+    ```python
+    model = AutoModel.from_pretrained(repo, trust_remote_code=True)
+    model.load_knowledge(processor.load_knowledge(entries))
+    output = model(**processor.collate(rows))
+    ```
+    """
+
+    config: GroundedSPPConfig
+    config_class = GroundedSPPConfig
+    usage = USAGE
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
+
+    def __init__(self, config: GroundedSPPConfig, backbone: PreTrainedModel | None = None) -> None:
+        super().__init__(config)
+        self.encoder: GRUEncoder | TransformerEncoder
+        if config.backbone is None:
+            self.encoder = GRUEncoder(config)
+        else:
+            self.encoder = TransformerEncoder(backbone or AutoModel.from_config(config.backbone))
+        size, self.published = self.encoder.size, config.selector == "published"
+        self.selector = (
+            PublishedSelector(config, size, self.encoder.pool) if self.published else PhraseSelector(config, size)
+        )
+        self.classifier = nn.Linear(size, config.num_labels)
+        # A frozen copy reads the base, which is then encoded once for a whole training run.
+        self.entry_encoder = None if self.published or config.backbone is None else copy.deepcopy(self.encoder)
+        self.knowledge: KnowledgeBase | None = None
+        self.encoded: tuple[Any, Words] | None = None
+        self.post_init()
+        self.freeze()
+
+    @classmethod
+    def from_backbone(cls, name: str, gru: bool = False, pretrained_vectors: bool = True, **settings: Any) -> Any:
+        """An untrained model on the Transformers encoder `name`; `settings` go to the config.
+
+        With `gru`, a GRU takes only that encoder's vocabulary and word vectors; `name` may then be a file of vectors.
+        """
+        backbone = None if Path(name).is_file() else AutoModel.from_pretrained(name, dtype=torch.float32)
+        if backbone is not None and not gru:
+            config = GroundedSPPConfig(**settings)
+            config.backbone = backbone.config  # as an argument, it would lose its attention masks
+            return cls(config, backbone).train()
+        vectors = word_vectors(name) if backbone is None else backbone.get_input_embeddings().weight.detach()
+        settings |= {"vocab_size": len(vectors)} | ({"embedding_size": vectors.shape[1]} if pretrained_vectors else {})
+        model = cls(GroundedSPPConfig(**settings))
+        if pretrained_vectors:
+            scale = 1 if model.published else 1 / vectors.std()
+            model.get_input_embeddings().load_state_dict({"weight": vectors * scale * X.get("es", 1)})
+        return model
+
+    def processor_class(self) -> Any:
+        return GroundedSPPProcessor
+
+    def freeze(self) -> None:
+        if self.entry_encoder is not None:
+            self.entry_encoder.requires_grad_(False)
+        if self.config.freeze_embeddings:
+            self.get_input_embeddings().requires_grad_(False)
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, nn.Linear | nn.Embedding | nn.GRU | nn.LayerNorm):
+            module.reset_parameters()
+
+    def get_input_embeddings(self) -> nn.Module:
+        return self.encoder.get_input_embeddings()
+
+    def load_knowledge(self, knowledge: KnowledgeBase) -> None:
+        """Use this base from now on. It is never saved with the model."""
+        if not hasattr(knowledge, "fingerprint"):
+            raise TypeError("Tokenise the entries first: `model.load_knowledge(processor.load_knowledge(entries))`.")
+        self.explains = knowledge.explains(self.config.label_names)
+        if self.config.knowledge_fingerprint not in (None, knowledge.fingerprint):
+            logger.warning("This knowledge base is not the one that the model was trained with.")
+        self.knowledge, self.encoded = knowledge, None
+
+    def encode_base(self) -> Words:
+        """The base's word states, kept for as long as the weights that made them stay the same."""
+        if (base := self.knowledge) is None:
+            raise ValueError(
+                "No knowledge base is loaded, and a checkpoint never holds one. "
+                "Call `model.load_knowledge(processor.load_knowledge(entries))`."
+            )
+        encoder = self.encoder if self.entry_encoder is None else self.entry_encoder.eval()
+
+        def encode() -> Words:
+            states = encoder(base.input_ids.to(self.device), base.attention_mask.to(self.device))
+            return to_words(states, base.word_ids.to(self.device))
+
+        if self.entry_encoder is None and (self.training or torch.is_grad_enabled()):
+            self.encoded = None
+            return encode()
+        stamp = weights_stamp(encoder)
+        if self.encoded is None or self.encoded[0] != stamp:
+            with torch.no_grad():
+                self.encoded = stamp, encode()
+        return self.encoded[1]
+
+    def predict(self, input_ids: Tensor, attention_mask: Tensor, word_ids: Tensor, highlight: Tensor) -> Tensor:
+        """[B, C] logits from the special tokens and the words of the [B, T] `highlight`, and from nothing else."""
+        keep = torch.where(word_ids < 0, attention_mask, highlight.gather(1, word_ids.clamp_min(0)))
+        if self.published:
+            states = self.encoder(input_ids, attention_mask, keep)
+        else:  # closed up, so that the gaps cannot carry the label
+            kept = keep > 0.5
+            order = kept.argsort(dim=1, descending=True, stable=True)[:, : max(1, int(kept.sum(1).max()))]
+            keep = keep.gather(1, order)
+            states = self.encoder(input_ids.gather(1, order), kept.gather(1, order))
+            keep = keep * kept.gather(1, order)
+        return self.classifier(self.encoder.pool(states, keep[:, None])[:, 0])
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        word_ids: Tensor,
+        labels: Tensor | None = None,
+        links: Tensor | None = None,
+        knowledge_fingerprint: Tensor | None = None,
+        **kwargs: Any,
+    ) -> GroundedSPPOutput:
+        """Takes what `GroundedSPPProcessor.collate` returns."""
+        config, base = self.config, self.encode_base()
+        text = to_words((self.entry_encoder if X.get("frozen") else self.encoder)(input_ids, attention_mask), word_ids)
+        pairs = self.selector(text, base)
+        highlight, scores = pairs.text_mask.amax(1), margin(pairs.link_logits)
+        logits = self.predict(input_ids, attention_mask, word_ids, highlight)
+        predicted, explains = predicted_labels(logits, config), self.explains.to(logits.device)
+        if self.published or self.training:
+            gate = hard_gumbel(pairs.link_logits, config.gumbel_temperature, self.training)
+        else:
+            gate = agreeing_entries(scores, predicted, explains, config.link_threshold).to(scores.dtype)
+        keenest = margin(pairs.word_logits).argmax(1)[:, None, :, None]
+        output = {
+            "logits": logits,
+            "highlight_logits": pairs.word_logits.take_along_dim(keenest, 1)[:, 0],
+            "highlight_mask": highlight,
+            "knowledge_logits": pairs.link_logits,
+            "knowledge_score": scores,
+            "knowledge_mask": gate,
+            "pair_highlight_mask": pairs.text_mask,
+            "knowledge_highlight_mask": pairs.entry_mask,
+            "predicted": predicted,
+        }
+        if labels is None:
+            return GroundedSPPOutput(**output)
+        targets, scores = self.class_targets(labels), scores.float()
+        linked = self.link_targets(links, knowledge_fingerprint, scores)
+        terms = {
+            "classification": (1.0, classification_loss(logits.float(), targets, config.multi_label)),
+            "sparsity": (config.sparsity_weight, sparsity_loss(highlight.float(), text.valid, config.word_share)),
+            "contiguity": (config.contiguity_weight, contiguity_loss(highlight.float(), text.valid)),
+            "knowledge": (config.knowledge_weight, knowledge_loss(scores, linked)),
+            "knowledge_sparsity": (
+                config.knowledge_sparsity_weight,
+                sparsity_loss(gate.float(), torch.ones_like(scores), config.knowledge_share),
+            ),
+            "entry_label": (0.0 if self.published else X.get("mil", 1.0), entry_label_loss(scores, explains, targets)),
+        }
+        loss = torch.stack([weight * value for weight, value in terms.values() if weight]).sum()
+        return GroundedSPPOutput(loss=loss, losses={name: value for name, (_, value) in terms.items()}, **output)
+
+    def class_targets(self, labels: Tensor) -> Tensor:
+        """[B, C] from the processor's label codes, from class indices, or from floats that are [B, C] already."""
+        if labels.is_floating_point():
+            return labels.float()
+        names, labels = self.config.label_names, labels.reshape(len(labels), -1, 1)
+        codes = labels.new_tensor([code(name) for name in names])
+        found = (labels == codes) | (labels == torch.arange(len(names), device=labels.device))
+        if (~found.any(-1) & (labels[..., 0] >= 0)).any():
+            raise ValueError(f"A row has a label that is not among the model's, {names}. Load it with `id2label=...`.")
+        targets = found.any(1).float()
+        if not self.config.multi_label and (targets.sum(1) != 1).any():
+            raise ValueError("This model takes one label a row. Load it with problem_type='multi_label_classification'.")
+        return targets
+
+    def link_targets(self, links: Tensor | None, fingerprints: Tensor | None, scores: Tensor) -> Tensor:
+        """[B, M] from entry positions: 1 or 0, and -1 in a row without a fingerprint, which is unannotated."""
+        if links is None or fingerprints is None or self.knowledge is None:
+            return torch.full_like(scores, -1)
+        if ((fingerprints != 0) & (fingerprints != self.knowledge.fingerprint)).any():
+            raise ValueError(
+                "These links were encoded against another knowledge base than the model's. "
+                "Call `model.load_knowledge(processor.load_knowledge(entries))`, then encode the rows again."
+            )
+        targets = scores.new_zeros(len(scores), scores.shape[1] + 1).scatter(1, links.clamp_min(-1) + 1, 1)[:, 1:]
+        return targets.masked_fill(fingerprints[:, None] == 0, -1)
+
+    @torch.no_grad()
+    def faithfulness(self, batch: dict[str, Tensor], output: Any, rows: Any = slice(None)) -> dict[str, Tensor]:
+        """Sufficiency and comprehensiveness of the highlight and of the named entries, for these rows of `output`."""
+        texts = [batch[name][rows] for name in ("input_ids", "attention_mask", "word_ids")]
+
+        def predict(highlight: Tensor) -> Tensor:
+            return probabilities(self.predict(*texts, highlight), self.config)
+
+        named = output.pair_highlight_mask[rows], output.knowledge_mask[rows], output.predicted[rows]
+        return faithfulness_terms(predict, *named)

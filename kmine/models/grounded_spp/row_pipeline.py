@@ -1,0 +1,1 @@
+../shared/row_pipeline.py
