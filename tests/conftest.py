@@ -21,3 +21,10 @@ def backbones(tmp_path_factory):
     from tests.tiny import save_backbones
 
     return save_backbones(tmp_path_factory.mktemp("backbones"))
+
+
+@pytest.fixture(scope="session")
+def workshop(backbones, tmp_path_factory):
+    from tests.workshop import Workshop
+
+    return Workshop(backbones, tmp_path_factory.mktemp("workshop"))

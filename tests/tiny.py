@@ -7,7 +7,8 @@ import torch
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, PreTrainedTokenizerFast
 
-WORDS = "we may close your account at any time you agree not liable for loss the a cat dog sun rain tea grows".split()
+TEXT = "we may close your account at any time you agree not liable for loss the a cat dog sun rain tea grows"
+WORDS = TEXT.split()
 SPECIAL = {"bos_token": "<s>", "pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
 LETTERS = string.ascii_lowercase + string.digits
 VOCABULARY = [*SPECIAL.values(), *WORDS, *(LETTERS + string.punctuation).replace("a", ""), *(f"##{c}" for c in LETTERS)]
@@ -65,7 +66,9 @@ def dialogue_rows(seed, count=3):
         messages = [{"role": role, "content": sentence(generator)} for role in roles[: generator.choice([1, 3, 5])]]
         gold = generator.choice([[], *([n] for n in range(len(documents)))])
         response = documents[gold[0]]["text"] if gold else sentence(generator)
-        rows.append({"id": f"{index}", "messages": messages, "documents": documents, "response": response, "gold": gold})
+        rows.append(
+            {"id": f"{index}", "messages": messages, "documents": documents, "response": response, "gold": gold}
+        )
     return rows
 
 

@@ -23,6 +23,7 @@ __all__ = [
     "KMineConfig",
     "KMineModel",
     "KMineProcessor",
+    "KMineShortlistProcessor",
 ]
 
 
@@ -46,3 +47,5 @@ register(
     "grounded-classification",
     GroundedClassificationPipeline,
 )
+# AutoProcessor finds a class by its saved name, but holds only one class for each config.
+AutoProcessor.register(type("KMineShortlistConfig", (KMineConfig,), {}), KMineShortlistProcessor)

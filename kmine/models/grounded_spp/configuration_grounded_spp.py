@@ -19,6 +19,8 @@ class GroundedSPPConfig(PreTrainedConfig):
         comparer_size: Width of the comparer's hidden layer.
         word_share: Share of the words to keep: the sparsity target, or the phrase selector's budget.
         gumbel_temperature: Temperature of the sampled highlights and gate.
+        highlight_noise: Spread of the noise on the phrase selector's word scores in training.
+        distillation_weight: Weight of the loss by which the phrase selector teaches the predictor.
         sparsity_weight, contiguity_weight, knowledge_weight, knowledge_sparsity_weight: Weights of the losses.
         knowledge_share: Target of the knowledge sparsity loss.
         label_thresholds: Label -> probability from which it is reported; 0.5 for a label that is not listed.
@@ -48,6 +50,8 @@ class GroundedSPPConfig(PreTrainedConfig):
     comparer_size: int = 128
     word_share: float = 0.15
     gumbel_temperature: float = 1.0
+    highlight_noise: float = 2.0
+    distillation_weight: float = 1.0
     sparsity_weight: float = 1.0
     contiguity_weight: float = 2.0
     knowledge_weight: float = 1.0

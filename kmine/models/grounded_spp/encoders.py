@@ -1,14 +1,14 @@
 """The two backbones. Each turns subwords into states, and pools states under many masks at once."""
 
 import bisect
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
-from transformers import PreTrainedModel
+from transformers import AutoConfig, AutoModel, PreTrainedModel
 
 from .configuration_grounded_spp import GroundedSPPConfig
 
@@ -18,6 +18,7 @@ TOKENS_A_CALL = {"cpu": 1536}  # a CPU is fastest while the activations fit its 
 class Words(NamedTuple):
     states: Tensor  # [N, T, D]
     valid: Tensor  # [N, T]
+    vectors: Any = None  # [N, T, E], word vectors without context
 
 
 def to_words(states: Tensor, word_ids: Tensor) -> Words:
@@ -44,6 +45,21 @@ def max_pool(states: Tensor, masks: Tensor) -> Tensor:
     return pooled.unflatten(0, masks.shape[:2])
 
 
+class Standardiser(nn.Module):
+    """Centres and scales word vectors by the statistics of the table that the model started from."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.centre, self.spread = nn.Buffer(torch.zeros(size)), nn.Buffer(torch.ones(()))
+
+    def fit(self, table: Tensor) -> None:
+        self.centre.copy_(table.mean(0))
+        self.spread.copy_((table - self.centre).std())
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        return (vectors - self.centre) / self.spread
+
+
 class GRUEncoder(nn.Module):
     pool = staticmethod(max_pool)
 
@@ -63,6 +79,13 @@ class GRUEncoder(nn.Module):
         lengths = attention_mask.sum(1).clamp_min(1).cpu()
         states, _ = self.gru(pack_padded_sequence(vectors, lengths, batch_first=True, enforce_sorted=False))
         return self.norm(pad_packed_sequence(states, batch_first=True, total_length=input_ids.shape[1])[0])
+
+
+def load_encoder(name: str, dropout: float | None) -> PreTrainedModel:
+    config = AutoConfig.from_pretrained(name)
+    if dropout is not None:
+        config.update({key: dropout for key, rate in config.to_dict().items() if "dropout" in key and rate})
+    return AutoModel.from_pretrained(name, config=config, dtype=torch.float32)
 
 
 def windows(lengths: list[int], width: int, limit: int) -> list[range]:

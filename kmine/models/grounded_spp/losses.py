@@ -25,8 +25,12 @@ def knowledge_loss(scores: Tensor, links: Tensor) -> Tensor:
     return masked_mean(F.binary_cross_entropy_with_logits(scores, (links > 0).float(), reduction="none"), links >= 0)
 
 
-def entry_label_loss(scores: Tensor, explains: Tensor, targets: Tensor) -> Tensor:
-    """A text has a label when it instantiates one of that label's entries. Needs no links."""
-    logits = torch.where(explains, scores[..., None], -1e4).logsumexp(1)  # [B, C]
+def entry_label_logits(scores: Tensor, owned: Tensor) -> Tensor:
+    """[B, M] -> [B, C]: a text has a label when it instantiates one of the entries that [M, C] `owned` gives it."""
+    return torch.where(owned, scores[..., None], -1e4).logsumexp(1)
+
+
+def owned_label_loss(logits: Tensor, targets: Tensor, owned: Tensor) -> Tensor:
+    """Cross-entropy over the labels that have entries."""
     losses = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
-    return masked_mean(losses, explains.any(0).expand_as(losses))
+    return masked_mean(losses, owned.any(0).expand_as(losses))

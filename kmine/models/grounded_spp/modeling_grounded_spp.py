@@ -10,15 +10,22 @@ from transformers.utils import ModelOutput, logging
 
 from .configuration_grounded_spp import GroundedSPPConfig
 from .decisions import agreeing_entries, predicted_labels, probabilities
-from .encoders import GRUEncoder, TransformerEncoder, Words, to_words
+from .encoders import GRUEncoder, Standardiser, TransformerEncoder, Words, load_encoder, to_words
 from .faithfulness import faithfulness_terms
 from .knowledge import KnowledgeBase, code
-from .losses import classification_loss, contiguity_loss, entry_label_loss, knowledge_loss, sparsity_loss
-from .phrase_selection import PhraseSelector, X
+from .losses import (
+    classification_loss,
+    contiguity_loss,
+    entry_label_logits,
+    knowledge_loss,
+    owned_label_loss,
+    sparsity_loss,
+)
+from .phrase_selection import PhraseSelector
 from .pipeline_grounded_spp import GroundedClassificationPipeline  # noqa: F401  (saving copies only imported files)
 from .portable import Portable
 from .processing_grounded_spp import GroundedSPPProcessor
-from .selection import PublishedSelector, hard_gumbel, margin
+from .selection import Pairs, PublishedSelector, hard_gumbel, margin
 from .stamp import weights_stamp
 from .usage import USAGE
 from .word_vectors import word_vectors
@@ -81,35 +88,54 @@ class GroundedSPPModel(Portable, PreTrainedModel):
         else:
             self.encoder = TransformerEncoder(backbone or AutoModel.from_config(config.backbone))
         size, self.published = self.encoder.size, config.selector == "published"
-        self.selector = (
-            PublishedSelector(config, size, self.encoder.pool) if self.published else PhraseSelector(config, size)
-        )
+        self.selector: PublishedSelector | PhraseSelector
+        self.entry_encoder: GRUEncoder | TransformerEncoder | None = None
+        if self.published:
+            self.selector = PublishedSelector(config, size, self.encoder.pool)
+        else:
+            vector_size = self.get_input_embeddings().embedding_dim
+            self.selector, self.standardiser = PhraseSelector(config, size, vector_size), Standardiser(vector_size)
+            # A frozen copy reads the base, which is then encoded once for a whole training run.
+            self.entry_encoder = copy.deepcopy(self.encoder)
         self.classifier = nn.Linear(size, config.num_labels)
-        # A frozen copy reads the base, which is then encoded once for a whole training run.
-        self.entry_encoder = None if self.published or config.backbone is None else copy.deepcopy(self.encoder)
         self.knowledge: KnowledgeBase | None = None
         self.encoded: tuple[Any, Words] | None = None
         self.post_init()
         self.freeze()
 
     @classmethod
-    def from_backbone(cls, name: str, gru: bool = False, pretrained_vectors: bool = True, **settings: Any) -> Any:
+    def from_backbone(
+        cls,
+        name: str,
+        gru: bool = False,
+        pretrained_vectors: bool = True,
+        dropout: float | None = None,
+        **settings: Any,
+    ) -> Any:
         """An untrained model on the Transformers encoder `name`; `settings` go to the config.
 
         With `gru`, a GRU takes only that encoder's vocabulary and word vectors; `name` may then be a file of vectors.
+        `dropout` replaces each of the encoder's dropout rates.
         """
-        backbone = None if Path(name).is_file() else AutoModel.from_pretrained(name, dtype=torch.float32)
+        backbone = None if Path(name).is_file() else load_encoder(name, dropout)
         if backbone is not None and not gru:
             config = GroundedSPPConfig(**settings)
             config.backbone = backbone.config  # as an argument, it would lose its attention masks
-            return cls(config, backbone).train()
-        vectors = word_vectors(name) if backbone is None else backbone.get_input_embeddings().weight.detach()
-        settings |= {"vocab_size": len(vectors)} | ({"embedding_size": vectors.shape[1]} if pretrained_vectors else {})
-        model = cls(GroundedSPPConfig(**settings))
-        if pretrained_vectors:
-            scale = 1 if model.published else 1 / vectors.std()
-            model.get_input_embeddings().load_state_dict({"weight": vectors * scale * X.get("es", 1)})
-        return model
+            model = cls(config, backbone)
+        else:
+            vectors = word_vectors(name) if backbone is None else backbone.get_input_embeddings().weight.detach()
+            sizes = {"vocab_size": len(vectors)} | ({"embedding_size": vectors.shape[1]} if pretrained_vectors else {})
+            model = cls(GroundedSPPConfig(**settings | sizes))
+            if pretrained_vectors:
+                scale = 1 if model.published else 1 / vectors.std()
+                model.get_input_embeddings().load_state_dict({"weight": vectors * scale})
+        if isinstance(model.selector, PhraseSelector) and model.entry_encoder is not None:
+            model.entry_encoder.load_state_dict(model.encoder.state_dict())
+            model.standardiser.fit(model.get_input_embeddings().weight.detach())
+            model.selector.start_as_cosines()
+            nn.init.constant_(model.classifier.bias, -2.5)  # labels are rare
+        model.processor = GroundedSPPProcessor.from_backbone(name)
+        return model.train()
 
     def processor_class(self) -> Any:
         return GroundedSPPProcessor
@@ -123,18 +149,35 @@ class GroundedSPPModel(Portable, PreTrainedModel):
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, nn.Linear | nn.Embedding | nn.GRU | nn.LayerNorm):
             module.reset_parameters()
+        elif isinstance(module, Standardiser):
+            nn.init.zeros_(module.centre)
+            nn.init.ones_(module.spread)
 
-    def get_input_embeddings(self) -> nn.Module:
+    def get_input_embeddings(self) -> Any:
         return self.encoder.get_input_embeddings()
+
+    def lora_targets(self) -> dict[str, Any]:
+        """For `LoraConfig(**model.lora_targets())`: adapt the encoder's attention, and train the new heads whole."""
+        attention = r"encoder\.backbone\..*\.(query|value|q|v|[qv]_(proj|lin))"
+        return {"target_modules": attention, "modules_to_save": ["selector", "classifier"]}
 
     def load_knowledge(self, knowledge: KnowledgeBase) -> None:
         """Use this base from now on. It is never saved with the model."""
         if not hasattr(knowledge, "fingerprint"):
             raise TypeError("Tokenise the entries first: `model.load_knowledge(processor.load_knowledge(entries))`.")
         self.explains = knowledge.explains(self.config.label_names)
+        if unnamed := int((~self.explains.any(1)).sum()):
+            logger.warning("%d entries have a label that is not among %s.", unnamed, self.config.label_names)
         if self.config.knowledge_fingerprint not in (None, knowledge.fingerprint):
             logger.warning("This knowledge base is not the one that the model was trained with.")
         self.knowledge, self.encoded = knowledge, None
+
+    def read(self, encoder: nn.Module, input_ids: Tensor, attention_mask: Tensor, word_ids: Tensor) -> Words:
+        words = to_words(encoder(input_ids, attention_mask), word_ids)
+        if self.entry_encoder is None:
+            return words
+        vectors = self.standardiser(self.entry_encoder.get_input_embeddings()(input_ids))
+        return words._replace(vectors=to_words(vectors, word_ids).states)
 
     def encode_base(self) -> Words:
         """The base's word states, kept for as long as the weights that made them stay the same."""
@@ -146,8 +189,9 @@ class GroundedSPPModel(Portable, PreTrainedModel):
         encoder = self.encoder if self.entry_encoder is None else self.entry_encoder.eval()
 
         def encode() -> Words:
-            states = encoder(base.input_ids.to(self.device), base.attention_mask.to(self.device))
-            return to_words(states, base.word_ids.to(self.device))
+            return self.read(
+                encoder, *(ids.to(self.device) for ids in (base.input_ids, base.attention_mask, base.word_ids))
+            )
 
         if self.entry_encoder is None and (self.training or torch.is_grad_enabled()):
             self.encoded = None
@@ -183,7 +227,7 @@ class GroundedSPPModel(Portable, PreTrainedModel):
     ) -> GroundedSPPOutput:
         """Takes what `GroundedSPPProcessor.collate` returns."""
         config, base = self.config, self.encode_base()
-        text = to_words((self.entry_encoder if X.get("frozen") else self.encoder)(input_ids, attention_mask), word_ids)
+        text = self.read(self.encoder, input_ids, attention_mask, word_ids)
         pairs = self.selector(text, base)
         highlight, scores = pairs.text_mask.amax(1), margin(pairs.link_logits)
         logits = self.predict(input_ids, attention_mask, word_ids, highlight)
@@ -206,6 +250,7 @@ class GroundedSPPModel(Portable, PreTrainedModel):
         }
         if labels is None:
             return GroundedSPPOutput(**output)
+        self.forget_scores()
         targets, scores = self.class_targets(labels), scores.float()
         linked = self.link_targets(links, knowledge_fingerprint, scores)
         terms = {
@@ -217,10 +262,28 @@ class GroundedSPPModel(Portable, PreTrainedModel):
                 config.knowledge_sparsity_weight,
                 sparsity_loss(gate.float(), torch.ones_like(scores), config.knowledge_share),
             ),
-            "entry_label": (0.0 if self.published else X.get("mil", 1.0), entry_label_loss(scores, explains, targets)),
         }
+        if not self.published:
+            terms |= self.phrase_losses(text, pairs, logits.float(), targets, linked)
         loss = torch.stack([weight * value for weight, value in terms.values() if weight]).sum()
         return GroundedSPPOutput(loss=loss, losses={name: value for name, (_, value) in terms.items()}, **output)
+
+    def phrase_losses(
+        self, text: Words, pairs: Pairs, logits: Tensor, targets: Tensor, linked: Tensor
+    ) -> dict[str, tuple[float, Tensor]]:
+        """No gradient passes through a fixed share of words, so the selector learns from the labels and links."""
+        config, explains = self.config, self.explains.to(logits.device)
+        owned = explains & (explains.sum(1, keepdim=True) == 1)
+        by_words = pairs.word_match.float()
+        verdict = entry_label_logits(margin(pairs.link_logits).float(), owned)
+        full_text = self.classifier(self.encoder.pool(text.states, text.valid[:, None])[:, 0]).float()
+        return {
+            "entry_label": (1.0, owned_label_loss(verdict, targets, owned)),
+            "word_label": (1.0, owned_label_loss(entry_label_logits(by_words, owned), targets, owned)),
+            "word_knowledge": (config.knowledge_weight, knowledge_loss(by_words, linked)),
+            "full_text": (1.0, classification_loss(full_text, targets, config.multi_label)),
+            "distillation": (config.distillation_weight, owned_label_loss(logits, verdict.detach().sigmoid(), owned)),
+        }
 
     def class_targets(self, labels: Tensor) -> Tensor:
         """[B, C] from the processor's label codes, from class indices, or from floats that are [B, C] already."""
@@ -233,7 +296,9 @@ class GroundedSPPModel(Portable, PreTrainedModel):
             raise ValueError(f"A row has a label that is not among the model's, {names}. Load it with `id2label=...`.")
         targets = found.any(1).float()
         if not self.config.multi_label and (targets.sum(1) != 1).any():
-            raise ValueError("This model takes one label a row. Load it with problem_type='multi_label_classification'.")
+            raise ValueError(
+                "This model takes one label a row. Load it with problem_type='multi_label_classification'."
+            )
         return targets
 
     def link_targets(self, links: Tensor | None, fingerprints: Tensor | None, scores: Tensor) -> Tensor:

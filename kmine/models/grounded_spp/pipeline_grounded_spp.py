@@ -40,7 +40,9 @@ class GroundedClassificationPipeline(RowPipeline):
         self, rows: list[Mapping[str, Any]], batch: dict[str, Any], details: bool = False, **options: Any
     ) -> list[dict[str, Any]]:
         if options:
-            raise TypeError(f"This pipeline has no option {next(iter(options))!r}; `knowledge` is set when it is built.")
+            raise TypeError(
+                f"This pipeline has no option {next(iter(options))!r}; `knowledge` is set when it is built."
+            )
         output = self.model(**batch)
         values = {name: value.cpu() for name, value in output.items()}
         values["scores"] = probabilities(values["logits"], self.model.config)
@@ -57,7 +59,11 @@ class GroundedClassificationPipeline(RowPipeline):
 
     def prediction(self, row: Mapping[str, Any], values: dict[str, Any], details: bool) -> dict[str, Any]:
         entries, names = self.model.knowledge.entries, self.model.config.label_names
-        spans, scores, highlight = split_words(row["text"])[1], values["entry_scores"], values["highlight_mask"].tolist()
+        spans, scores, highlight = (
+            split_words(row["text"])[1],
+            values["entry_scores"],
+            values["highlight_mask"].tolist(),
+        )
         labels = values["predicted"].nonzero()[:, 0].tolist()
         named = sorted(values["knowledge_mask"].nonzero()[:, 0].tolist(), key=lambda entry: -scores[entry])
         prediction = {

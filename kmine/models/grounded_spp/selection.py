@@ -1,7 +1,7 @@
 """The published selector: a highlight on each side of every (text, entry) pair, and the pair's score."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -18,6 +18,7 @@ class Pairs(NamedTuple):
     text_mask: Tensor  # [B, M, T]
     entry_mask: Tensor  # [B, M, E]
     link_logits: Tensor  # [B, M, 2]
+    word_match: Any = None  # [B, M], the phrase selector's link scores from its word scores alone
 
 
 def margin(logits: Tensor) -> Tensor:

@@ -41,7 +41,9 @@ def encode_bart(encoder: Any, embeddings: Tensor, positions: Tensor, real: Tenso
     rate, attention_rate, activation_rate = (
         encoder.training * rate for rate in (config.dropout, config.attention_dropout, config.activation_dropout)
     )
-    states = dropout(encoder.layernorm_embedding(embeddings + F.embedding(positions + table.offset, table.weight)), rate)
+    states = dropout(
+        encoder.layernorm_embedding(embeddings + F.embedding(positions + table.offset, table.weight)), rate
+    )
     for layer in encoder.layers:
         queries = states[:, :wanted].contiguous() if layer is encoder.layers[-1] else states
         attended = attend(layer.self_attn, queries, states, real, attention_rate)

@@ -40,7 +40,7 @@ def pair_up(knowledge_ids: Tensor, history_ids: Tensor, last_utterance: Tensor, 
 
 
 def encode_pairs(encoder: Any, pairs: Pairs, scores_only: bool, recompute: bool) -> Iterator[Chunk]:
-    """With `recompute`, a chunk keeps no activations and runs again, with the same dropout, if a gradient reaches it."""
+    """With `recompute`, a chunk keeps no activations and runs again, with the same dropout, for its gradient."""
     real = pairs.ids >= 0
     positions = torch.arange(real.shape[1], device=real.device).expand_as(real)
     scored = pairs.last_utterance | (positions == 0)

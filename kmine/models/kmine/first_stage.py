@@ -87,7 +87,12 @@ class FirstStage(nn.Module):
 
     @torch.no_grad()
     def evidence(
-        self, valid: Tensor, document_ids: Tensor, utterance_ids: Tensor, agent_mask: Tensor, response_ids: Tensor | None
+        self,
+        valid: Tensor,
+        document_ids: Tensor,
+        utterance_ids: Tensor,
+        agent_mask: Tensor,
+        response_ids: Tensor | None,
     ) -> Evidence:
         """Compare each pool with its utterances and its response. A valid candidate without ids is "no knowledge"."""
         features, teacher = torch.zeros(*valid.shape, FEATURES), torch.full(valid.shape, SHARPNESS * NO_MATCH)
@@ -109,7 +114,9 @@ class FirstStage(nn.Module):
                 features[turn, :, -3], features[turn, :, -2] = 1 / len(history), np.log(min(len(history), 12)) / 2
                 features[turn, :count, -1] = 0
                 if responses:
-                    match = vectors @ embedded[2 * len(pools) + turn].T + word_overlap(pool, responses[turn], vocabulary)
+                    match = vectors @ embedded[2 * len(pools) + turn].T + word_overlap(
+                        pool, responses[turn], vocabulary
+                    )
                     teacher[turn, :count] = SHARPNESS * match[:, 0]
         return Evidence(features, (teacher * bool(responses)).masked_fill(~valid, -torch.inf), valid)
 

@@ -120,6 +120,11 @@ class KMineModel(Portable, PreTrainedModel, GenerationMixin):
         if self.first_stage is not None:
             self.first_stage.retriever.requires_grad_(False)
 
+    def lora_targets(self) -> dict[str, Any]:
+        """For `LoraConfig(**model.lora_targets())`: adapt the backbone's attention, and train the new heads whole."""
+        heads = ["scorer"] + ["ranker"] * (self.first_stage is not None)
+        return {"target_modules": r"backbone\..*\.(q|v|q_proj|v_proj)", "modules_to_save": heads}
+
     def get_encoder(self, *args: Any, **kwargs: Any) -> Any:
         return self.backbone.get_encoder()
 
@@ -242,7 +247,15 @@ class KMineModel(Portable, PreTrainedModel, GenerationMixin):
         **kwargs: Any,
     ) -> KMineOutput:
         """Takes what `KMineProcessor.collate` returns. Without a response, it is `select` with gradients."""
-        values = (input_ids, attention_mask, last_utterance_mask, knowledge_ids, document_ids, utterance_ids, agent_mask)
+        values = (
+            input_ids,
+            attention_mask,
+            last_utterance_mask,
+            knowledge_ids,
+            document_ids,
+            utterance_ids,
+            agent_mask,
+        )
         batch = dict(zip((*POOL_INPUTS, *FIRST_STAGE_INPUTS), values, strict=True))
         if labels is None and decoder_input_ids is None:
             return KMineOutput(**self.weigh(batch, scores_only=True))

@@ -56,9 +56,7 @@ class Portable(Base):  # type: ignore[valid-type,misc]
         model.processor = model.processor_class().from_pretrained(name, trust_remote_code=False, **hub)
         return loaded
 
-    def save_pretrained(
-        self, save_directory: Any, is_main_process: bool = True, *args: Any, **kwargs: Any
-    ) -> None:
+    def save_pretrained(self, save_directory: Any, is_main_process: bool = True, *args: Any, **kwargs: Any) -> None:
         if is_main_process and self.processor is not None and not Path(save_directory, PROCESSOR_FILE).exists():
             self.processor.save_pretrained(save_directory)
         super().save_pretrained(save_directory, is_main_process, *args, **kwargs)

@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+OLDEST := $(CURDIR)/.venv/oldest
+
+.PHONY: demo test
+
+demo: .venv/installed
+	$(BIN)/kmine demo
+
+test: .venv/installed-for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	KMINE_OLDEST=$(OLDEST) $(BIN)/pytest -q -n 2 --dist loadfile
+	PYTHONPATH=$(OLDEST) $(BIN)/pytest -q -n 2 tests/models tests/training/test_train.py
+
+.venv/installed: setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q torch==2.13.0 uv
+	$(BIN)/uv pip install -q --python $(BIN)/python -e .
+	touch $@
+
+# The oldest supported Transformers goes in a folder of its own, to be put ahead of the newest.
+.venv/installed-for-tests: .venv/installed
+	$(BIN)/uv pip install -q --python $(BIN)/python -e ".[test]"
+	$(BIN)/uv pip install -q --python $(BIN)/python --target $(OLDEST) "transformers==5.17.*"
+	touch $@

@@ -1,0 +1,3 @@
+extends: grounded-spp
+gru: true  # over the backbone's vocabulary and word vectors
+num_train_epochs: 1.5

@@ -1,0 +1,2 @@
+extends: kmine-base-wow
+history_size: 1

@@ -1,0 +1,2 @@
+extends: kmine-base-holle
+backbone: facebook/bart-large

@@ -1,0 +1,2 @@
+extends: kmine-base-wow
+backbone: facebook/bart-large

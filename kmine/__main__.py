@@ -1,0 +1,3 @@
+from kmine.cli import main
+
+main()
