@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from tqdm.auto import tqdm
+from transformers import TrainingArguments
 
 from kmine.models.kmine.first_stage import teacher_loss, teaching_logits
 from kmine.models.kmine.modeling_kmine import FIRST_STAGE_INPUTS
@@ -43,9 +44,11 @@ def gather_evidence(model: Any, turns: list[dict[str, Any]]) -> list[tuple[Tenso
     return examples
 
 
-def fit_first_stage(model: Any, rows: Any, count: int, seed: int) -> None:
-    generator, ranker = random.Random(seed), model.first_stage.ranker
-    if not (examples := gather_evidence(model, list(sample_turns(rows, count, generator)))):
+def fit_first_stage(model: Any, rows: Any, count: int, args: TrainingArguments) -> None:
+    generator, ranker = random.Random(args.seed), model.first_stage.ranker
+    with torch.autocast(args.device.type, torch.bfloat16, args.bf16):  # as Trainer will, which reuses the vectors
+        examples = gather_evidence(model, list(sample_turns(rows, count, generator)))
+    if not examples:
         return
     optimizer = torch.optim.AdamW(ranker.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, EPOCHS * math.ceil(len(examples) / BATCH))

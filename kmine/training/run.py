@@ -101,7 +101,7 @@ def train(
     if recipe.task == "dialogue":  # replies are slow, so scoring takes no more than its share of a short run
         validation = validation.shuffle(seed=0, keep_in_memory=True).take(min(len(validation), max(16, seen // 16)))
         if model.first_stage is not None:
-            fit_first_stage(model, rows, recipe.first_stage_turns, args.seed)
+            fit_first_stage(model, rows, recipe.first_stage_turns, args)
     trainer = build_trainer(model, args, recipe, epoch, validation, folder)
     with redirect_stdout(sys.stderr):
         trainer.train(resume)

@@ -25,7 +25,8 @@ def kmine(capsys):
 def test_train_prints_only_its_metrics(kmine, workshop, tmp_path):
     printed = json.loads(kmine(*workshop.command("kmine-base-holle", tmp_path)))
     evaluated = json.loads(kmine("evaluate", tmp_path, "--data", workshop.data("kmine-base"), "--split", "validation"))
-    assert printed == pytest.approx({name: evaluated[name] for name in printed}, abs=0.01)
+    assert printed.pop("split") == "validation"
+    assert printed == pytest.approx({name: evaluated[name] for name in printed}, rel=1e-4)
     assert json.loads(kmine("evaluate", tmp_path, "--data", workshop.data("kmine-base")))["split"] == "test"
 
 

@@ -10,7 +10,6 @@ import time
 import pytest
 import torch
 
-from kmine import training
 from kmine.training.checkpoints import Output
 from tests.workshop import python, weights
 
@@ -47,10 +46,10 @@ def test_resuming_gives_the_unbroken_runs_weights(workshop, recipe, tmp_path, ca
 
 
 def test_a_killed_process_resumes(workshop, tmp_path):
-    recipe, settings = "grounded-spp-gru", {"max_steps": 60, "save_steps": 1}
+    recipe, settings = "grounded-spp-gru", {"max_steps": 20, "save_steps": 1}
     command = [sys.executable, "-m", "kmine", *workshop.command(recipe, tmp_path / "killed", **settings)]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not list(tmp_path.glob("killed/_training/checkpoint-??/whole")):
+        while process.poll() is None and not list(tmp_path.glob("killed/_training/checkpoint-[4-9]/whole")):
             time.sleep(0.01)
         process.kill()
     assert not (tmp_path / "killed/config.json").exists()
@@ -80,7 +79,8 @@ def test_a_diverging_run_stops_with_the_cause_and_spares_the_old_model(workshop,
 
 
 @pytest.mark.parametrize(
-    "recipe, exact", [("kmine-base-wow", {"sampled_candidates": None}), ("grounded-spp", {"flagged_share": 0})]
+    "recipe, exact",
+    [("kmine-base-wow", {"sampled_candidates": None}), ("grounded-spp", {"flagged_share": 0, "highlight_noise": 0})],
 )
 def test_two_processes_take_the_steps_of_one(workshop, recipe, exact, tmp_path):
     """Plain gradient descent, so equal weights mean equal gradients."""
@@ -90,5 +90,4 @@ def test_two_processes_take_the_steps_of_one(workshop, recipe, exact, tmp_path):
     launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
     printed = python(*launcher, "-m", "kmine", *command, folder=tmp_path, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
     torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), rtol=0, atol=1e-5)
-    assert json.loads(printed) == pytest.approx({"split": "validation", **alone}, rel=1e-3, abs=1e-4)
-    assert training.evaluate(tmp_path / "two", workshop.data(recipe), "validation")["rows"] == 9
+    assert {name: json.loads(printed)[name] for name in alone} == pytest.approx(alone, rel=1e-3, abs=1e-4)

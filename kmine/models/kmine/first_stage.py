@@ -1,6 +1,6 @@
 """The paper's f_ret: a frozen sentence encoder and a small ranker, which shortlist a pool and give its prior."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -66,6 +66,15 @@ class FirstStage(nn.Module):
         self.retriever = retriever
         self.ranker = Ranker()
         self.memo = Memo()
+        self.stamp: tuple[Any, ...] = ()
+        self.sums: list[Any] = []
+
+    def version(self) -> tuple[Any, ...]:
+        """Stays the same when a resumed run loads the same weights again, so that it keeps the very same vectors."""
+        if (stamp := weights_stamp(self.retriever)) != self.stamp:
+            self.stamp, self.sums = stamp, [weight.sum().item() for weight in self.retriever.parameters()]
+        device = self.retriever.device
+        return self.sums, device, torch.is_autocast_enabled(device.type)
 
     def encode(self, keys: list[bytes]) -> list[Tensor]:
         vectors: dict[bytes, Tensor] = {}
@@ -82,7 +91,7 @@ class FirstStage(nn.Module):
     def embed(self, texts: list[Tensor]) -> tuple[Tensor, ...]:
         """Unit vectors for each [n, S] block of ids. A text is encoded once while the weights stay the same."""
         keys = [row[row >= 0].tobytes() for block in texts for row in block.cpu().numpy()]
-        vectors = self.memo.fetch(keys, self.encode, weights_stamp(self.retriever))
+        vectors = self.memo.fetch(keys, self.encode, self.version())
         return torch.stack(vectors).split([len(block) for block in texts])
 
     @torch.no_grad()

@@ -53,7 +53,10 @@ class Portable(Base):  # type: ignore[valid-type,misc]
             cached_file(name, PROCESSOR_FILE, **hub)
         except OSError:
             return loaded
-        model.processor = model.processor_class().from_pretrained(name, trust_remote_code=False, **hub)
+        model.processor = model.processor_class().from_pretrained(
+            name, config=model.config, trust_remote_code=False, **hub
+        )
+        model.processor.register_for_auto_class()
         return loaded
 
     def save_pretrained(self, save_directory: Any, is_main_process: bool = True, *args: Any, **kwargs: Any) -> None:
