@@ -88,7 +88,7 @@ def classification_model(source: str | Path, recipe: Recipe, corpus: Corpus) -> 
         settings |= {"id2label": dict(enumerate(labels)), "label2id": indices, "label_thresholds": None}
     model = new_model(source, recipe, **settings)
     if new_head and saved:  # with as many labels as before, loading would keep the old head
-        model.classifier.reset_parameters()
+        model.reset_heads()
     model.load_knowledge(model.processor.load_knowledge(entries, model.config.label_names))
     model.config.knowledge_fingerprint = model.knowledge.fingerprint
     if corpus.knowledge is None:

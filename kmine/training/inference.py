@@ -42,7 +42,7 @@ def load_pipeline(checkpoint: str | Path, knowledge: str | Path | None = None, t
 
 def report_cuts(processor: Any) -> None:
     """K-Mine reads only the start of a long text."""
-    if cuts := +getattr(processor, "cut", Counter()):
+    if cuts := +Counter(getattr(processor, "cut", ())):
         logger.warning("Cut to the processor's sizes: %s.", ", ".join(f"{n:,} {kind}" for kind, n in cuts.items()))
         processor.cut.clear()
 

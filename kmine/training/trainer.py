@@ -55,13 +55,14 @@ class Trainer(transformers.Trainer):
         if not self.is_world_process_zero():
             return
         model = self.accelerator.unwrap_model(self.model)
+        splits: dict[str, Any] = {"train": self.train_dataset, "validation": self.eval_dataset}
         scores = next((entry for entry in self.state.log_history[::-1] if "eval_loss" in entry), None)
-        if scores and scores["step"] == self.state.global_step and self.train_dataset and self.eval_dataset:
+        if scores and scores["step"] == self.state.global_step and all(splits.values()):
             timings = ("runtime", "per_second", "preparation_time")
             names = [name for name in scores if name.startswith("eval_") and not name.endswith(timings)]
             model.config.card = (model.config.card or {}) | {
                 "dataset": dataset,
-                "rows": {"train": len(self.train_dataset), "validation": len(self.eval_dataset)},
+                "rows": {name: len(rows) for name, rows in splits.items()},
                 "metrics": {name.removeprefix("eval_"): scores[name] for name in names},
             }
         folder = Path(self.args.output_dir or ".")
@@ -76,7 +77,7 @@ def has_bf16() -> bool:
 
 
 def training_arguments(recipe: Recipe, folder: Path) -> TrainingArguments:
-    defaults = {
+    defaults: dict[str, Any] = {
         "use_cpu": not torch.accelerator.is_available(),
         "bf16": has_bf16() and not recipe.training.get("fp16"),
         "dataloader_pin_memory": torch.cuda.is_available(),

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
-from transformers import AutoConfig, AutoModel, PreTrainedModel
+from transformers import AutoConfig, AutoModel
 
 from .configuration_grounded_spp import GroundedSPPConfig
 
@@ -60,28 +60,47 @@ class Standardiser(nn.Module):
         return (vectors - self.centre) / self.spread
 
 
-class GRUEncoder(nn.Module):
+class Recurrent(nn.Module):
+    def __init__(self, vector_size: int, gru_size: int) -> None:
+        super().__init__()
+        self.size = 2 * gru_size
+        self.gru = nn.GRU(vector_size, gru_size, batch_first=True, bidirectional=True)
+        self.norm = nn.LayerNorm(self.size)
+
+    def states(self, vectors: Tensor, attention_mask: Tensor) -> Tensor:
+        lengths = attention_mask.sum(1).clamp_min(1).cpu()
+        states, _ = self.gru(pack_padded_sequence(vectors, lengths, batch_first=True, enforce_sorted=False))
+        return self.norm(pad_packed_sequence(states, batch_first=True, total_length=vectors.shape[1])[0])
+
+
+class GRUEncoder(Recurrent):
     pool = staticmethod(max_pool)
 
     def __init__(self, config: GroundedSPPConfig) -> None:
-        super().__init__()
-        self.size = 2 * config.gru_size
+        super().__init__(config.embedding_size, config.gru_size)
         self.embedding = nn.Embedding(config.vocab_size, config.embedding_size)
-        self.gru = nn.GRU(config.embedding_size, config.gru_size, batch_first=True, bidirectional=True)
-        self.norm = nn.LayerNorm(self.size)
 
     def get_input_embeddings(self) -> nn.Module:
         return self.embedding
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, keep: Tensor | None = None) -> Tensor:
         """[N, S] -> [N, S, D]. A subword outside `keep` stays in place as a zero vector."""
-        vectors = self.embedding(input_ids) if keep is None else self.embedding(input_ids) * keep[..., None]
-        lengths = attention_mask.sum(1).clamp_min(1).cpu()
-        states, _ = self.gru(pack_padded_sequence(vectors, lengths, batch_first=True, enforce_sorted=False))
-        return self.norm(pad_packed_sequence(states, batch_first=True, total_length=input_ids.shape[1])[0])
+        vectors = self.embedding(input_ids)
+        return self.states(vectors if keep is None else vectors * keep[..., None], attention_mask)
 
 
-def load_encoder(name: str, dropout: float | None) -> PreTrainedModel:
+class VectorPredictor(Recurrent):
+    """A second reader of the highlight. Pieces of a sentence suit it better than they suit a pretrained encoder."""
+
+    def __init__(self, config: GroundedSPPConfig, vector_size: int) -> None:
+        super().__init__(vector_size, config.gru_size)
+        self.head = nn.Linear(self.size, len(config.label_names))
+
+    def forward(self, vectors: Tensor, attention_mask: Tensor) -> Tensor:
+        return self.head(max_pool(self.states(vectors, attention_mask), attention_mask[:, None])[:, 0])
+
+
+def load_encoder(name: str, dropout: float | None) -> Any:
     config = AutoConfig.from_pretrained(name)
     if dropout is not None:
         config.update({key: dropout for key, rate in config.to_dict().items() if "dropout" in key and rate})
@@ -115,7 +134,7 @@ def pack(pieces: list[range], tokens: int, share_rows: bool) -> list[list[list[r
 class TransformerEncoder(nn.Module):
     pool = staticmethod(mean_pool)
 
-    def __init__(self, backbone: PreTrainedModel) -> None:
+    def __init__(self, backbone: Any) -> None:
         super().__init__()
         self.backbone = backbone
         self.size = backbone.config.hidden_size

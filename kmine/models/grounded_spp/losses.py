@@ -8,7 +8,9 @@ def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
 
 
 def classification_loss(logits: Tensor, targets: Tensor, multi_label: bool) -> Tensor:
-    return (F.binary_cross_entropy_with_logits if multi_label else F.cross_entropy)(logits, targets)
+    """[..., B, C] logits, from one reader or several."""
+    loss = F.binary_cross_entropy_with_logits if multi_label else F.cross_entropy
+    return loss(logits.flatten(0, -2), targets.expand_as(logits).flatten(0, -2))
 
 
 def sparsity_loss(selection: Tensor, valid: Tensor, target: float) -> Tensor:
@@ -32,5 +34,5 @@ def entry_label_logits(scores: Tensor, owned: Tensor) -> Tensor:
 
 def owned_label_loss(logits: Tensor, targets: Tensor, owned: Tensor) -> Tensor:
     """Cross-entropy over the labels that have entries."""
-    losses = F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+    losses = F.binary_cross_entropy_with_logits(logits, targets.expand_as(logits), reduction="none")
     return masked_mean(losses, owned.any(0).expand_as(losses))

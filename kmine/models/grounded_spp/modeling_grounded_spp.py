@@ -10,9 +10,9 @@ from transformers.utils import ModelOutput, logging
 
 from .configuration_grounded_spp import GroundedSPPConfig
 from .decisions import agreeing_entries, predicted_labels, probabilities
-from .encoders import GRUEncoder, Standardiser, TransformerEncoder, Words, load_encoder, to_words
+from .encoders import GRUEncoder, Standardiser, TransformerEncoder, VectorPredictor, Words, load_encoder, to_words
 from .faithfulness import faithfulness_terms
-from .knowledge import KnowledgeBase, code
+from .knowledge import KnowledgeBase
 from .losses import (
     classification_loss,
     contiguity_loss,
@@ -27,6 +27,7 @@ from .portable import Portable
 from .processing_grounded_spp import GroundedSPPProcessor
 from .selection import Pairs, PublishedSelector, hard_gumbel, margin
 from .stamp import weights_stamp
+from .targets import class_targets, link_targets
 from .usage import USAGE
 from .word_vectors import word_vectors
 
@@ -64,7 +65,7 @@ class GroundedSPPOutput(ModelOutput):
     losses: dict[str, Tensor] | None = None
 
 
-class GroundedSPPModel(Portable, PreTrainedModel):
+class GroundedSPPModel(Portable):
     """A classifier that reads only the words it highlights, and names the entries behind its label.
 
     ```python
@@ -77,8 +78,6 @@ class GroundedSPPModel(Portable, PreTrainedModel):
     config: GroundedSPPConfig
     config_class = GroundedSPPConfig
     usage = USAGE
-    supports_gradient_checkpointing = True
-    _supports_sdpa = True
 
     def __init__(self, config: GroundedSPPConfig, backbone: PreTrainedModel | None = None) -> None:
         super().__init__(config)
@@ -89,15 +88,16 @@ class GroundedSPPModel(Portable, PreTrainedModel):
             self.encoder = TransformerEncoder(backbone or AutoModel.from_config(config.backbone))
         size, self.published = self.encoder.size, config.selector == "published"
         self.selector: PublishedSelector | PhraseSelector
-        self.entry_encoder: GRUEncoder | TransformerEncoder | None = None
+        self.entry_encoder: Any = None
         if self.published:
             self.selector = PublishedSelector(config, size, self.encoder.pool)
         else:
             vector_size = self.get_input_embeddings().embedding_dim
             self.selector, self.standardiser = PhraseSelector(config, size, vector_size), Standardiser(vector_size)
+            self.vector_predictor = VectorPredictor(config, vector_size)
             # A frozen copy reads the base, which is then encoded once for a whole training run.
             self.entry_encoder = copy.deepcopy(self.encoder)
-        self.classifier = nn.Linear(size, config.num_labels)
+        self.classifier = nn.Linear(size, len(config.label_names))
         self.knowledge: KnowledgeBase | None = None
         self.encoded: tuple[Any, Words] | None = None
         self.post_init()
@@ -125,17 +125,26 @@ class GroundedSPPModel(Portable, PreTrainedModel):
         else:
             vectors = word_vectors(name) if backbone is None else backbone.get_input_embeddings().weight.detach()
             sizes = {"vocab_size": len(vectors)} | ({"embedding_size": vectors.shape[1]} if pretrained_vectors else {})
-            model = cls(GroundedSPPConfig(**settings | sizes))
+            settings.update(sizes)
+            model = cls(GroundedSPPConfig(**settings))
             if pretrained_vectors:
                 scale = 1 if model.published else 1 / vectors.std()
                 model.get_input_embeddings().load_state_dict({"weight": vectors * scale})
-        if isinstance(model.selector, PhraseSelector) and model.entry_encoder is not None:
+        if isinstance(model.selector, PhraseSelector):
             model.entry_encoder.load_state_dict(model.encoder.state_dict())
             model.standardiser.fit(model.get_input_embeddings().weight.detach())
             model.selector.start_as_cosines()
-            nn.init.constant_(model.classifier.bias, -2.5)  # labels are rare
+            model.reset_heads()
         model.processor = GroundedSPPProcessor.from_backbone(name)
         return model.train()
+
+    def reset_heads(self) -> None:
+        """Forget the labels."""
+        self.classifier.reset_parameters()
+        if not self.published:
+            self.vector_predictor.head.reset_parameters()
+            for head in (self.classifier, self.vector_predictor.head):
+                nn.init.constant_(head.bias, -2.5)  # labels are rare
 
     def processor_class(self) -> Any:
         return GroundedSPPProcessor
@@ -158,8 +167,9 @@ class GroundedSPPModel(Portable, PreTrainedModel):
 
     def lora_targets(self) -> dict[str, Any]:
         """For `LoraConfig(**model.lora_targets())`: adapt the encoder's attention, and train the new heads whole."""
+        heads = ["selector", "classifier"] + ["vector_predictor"] * (not self.published)
         attention = r"encoder\.backbone\..*\.(query|value|q|v|[qv]_(proj|lin))"
-        return {"target_modules": attention, "modules_to_save": ["selector", "classifier"]}
+        return {"target_modules": attention, "modules_to_save": heads}
 
     def load_knowledge(self, knowledge: KnowledgeBase) -> None:
         """Use this base from now on. It is never saved with the model."""
@@ -172,20 +182,24 @@ class GroundedSPPModel(Portable, PreTrainedModel):
             logger.warning("This knowledge base is not the one that the model was trained with.")
         self.knowledge, self.encoded = knowledge, None
 
-    def read(self, encoder: nn.Module, input_ids: Tensor, attention_mask: Tensor, word_ids: Tensor) -> Words:
-        words = to_words(encoder(input_ids, attention_mask), word_ids)
-        if self.entry_encoder is None:
-            return words
-        vectors = self.standardiser(self.entry_encoder.get_input_embeddings()(input_ids))
-        return words._replace(vectors=to_words(vectors, word_ids).states)
-
-    def encode_base(self) -> Words:
-        """The base's word states, kept for as long as the weights that made them stay the same."""
-        if (base := self.knowledge) is None:
+    def base(self) -> KnowledgeBase:
+        if self.knowledge is None:
             raise ValueError(
                 "No knowledge base is loaded, and a checkpoint never holds one. "
                 "Call `model.load_knowledge(processor.load_knowledge(entries))`."
             )
+        return self.knowledge
+
+    def vectors(self, input_ids: Tensor) -> Tensor:
+        return self.standardiser(self.entry_encoder.get_input_embeddings()(input_ids))
+
+    def read(self, encoder: nn.Module, input_ids: Tensor, attention_mask: Tensor, word_ids: Tensor) -> Words:
+        words = to_words(encoder(input_ids, attention_mask), word_ids)
+        return words if self.published else words._replace(vectors=to_words(self.vectors(input_ids), word_ids).states)
+
+    def encode_base(self) -> Words:
+        """The base's word states, kept for as long as the weights that made them stay the same."""
+        base = self.base()
         encoder = self.encoder if self.entry_encoder is None else self.entry_encoder.eval()
 
         def encode() -> Words:
@@ -202,18 +216,24 @@ class GroundedSPPModel(Portable, PreTrainedModel):
                 self.encoded = stamp, encode()
         return self.encoded[1]
 
-    def predict(self, input_ids: Tensor, attention_mask: Tensor, word_ids: Tensor, highlight: Tensor) -> Tensor:
-        """[B, C] logits from the special tokens and the words of the [B, T] `highlight`, and from nothing else."""
+    def readings(self, input_ids: Tensor, attention_mask: Tensor, word_ids: Tensor, highlight: Tensor) -> Tensor:
+        """[readers, B, C] logits from the special tokens and the words of the [B, T] `highlight`, and nothing else."""
         keep = torch.where(word_ids < 0, attention_mask, highlight.gather(1, word_ids.clamp_min(0)))
         if self.published:
-            states = self.encoder(input_ids, attention_mask, keep)
-        else:  # closed up, so that the gaps cannot carry the label
-            kept = keep > 0.5
-            order = kept.argsort(dim=1, descending=True, stable=True)[:, : max(1, int(kept.sum(1).max()))]
-            keep = keep.gather(1, order)
-            states = self.encoder(input_ids.gather(1, order), kept.gather(1, order))
-            keep = keep * kept.gather(1, order)
-        return self.classifier(self.encoder.pool(states, keep[:, None])[:, 0])
+            return self.classify(self.encoder(input_ids, attention_mask, keep), keep)[None]
+        kept = keep > 0.5  # closed up, so that the gaps cannot carry the label
+        order = kept.argsort(dim=1, descending=True, stable=True)[:, : max(1, int(kept.sum(1).max()))]
+        ids, kept = input_ids.gather(1, order), kept.gather(1, order)
+        return torch.stack(
+            [self.classify(self.encoder(ids, kept), kept), self.vector_predictor(self.vectors(ids), kept)]
+        )
+
+    def classify(self, states: Tensor, mask: Tensor) -> Tensor:
+        return self.classifier(self.encoder.pool(states, mask[:, None])[:, 0])
+
+    def predict(self, input_ids: Tensor, attention_mask: Tensor, word_ids: Tensor, highlight: Tensor) -> Tensor:
+        """[B, C] logits under any highlight."""
+        return self.readings(input_ids, attention_mask, word_ids, highlight).mean(0)
 
     def forward(
         self,
@@ -230,7 +250,8 @@ class GroundedSPPModel(Portable, PreTrainedModel):
         text = self.read(self.encoder, input_ids, attention_mask, word_ids)
         pairs = self.selector(text, base)
         highlight, scores = pairs.text_mask.amax(1), margin(pairs.link_logits)
-        logits = self.predict(input_ids, attention_mask, word_ids, highlight)
+        readings = self.readings(input_ids, attention_mask, word_ids, highlight)
+        logits = readings.mean(0)
         predicted, explains = predicted_labels(logits, config), self.explains.to(logits.device)
         if self.published or self.training:
             gate = hard_gumbel(pairs.link_logits, config.gumbel_temperature, self.training)
@@ -251,10 +272,10 @@ class GroundedSPPModel(Portable, PreTrainedModel):
         if labels is None:
             return GroundedSPPOutput(**output)
         self.forget_scores()
-        targets, scores = self.class_targets(labels), scores.float()
-        linked = self.link_targets(links, knowledge_fingerprint, scores)
+        targets, scores = class_targets(labels, config), scores.float()
+        linked = link_targets(links, knowledge_fingerprint, self.base(), scores)
         terms = {
-            "classification": (1.0, classification_loss(logits.float(), targets, config.multi_label)),
+            "classification": (1.0, classification_loss(readings.float(), targets, config.multi_label)),
             "sparsity": (config.sparsity_weight, sparsity_loss(highlight.float(), text.valid, config.word_share)),
             "contiguity": (config.contiguity_weight, contiguity_loss(highlight.float(), text.valid)),
             "knowledge": (config.knowledge_weight, knowledge_loss(scores, linked)),
@@ -264,62 +285,34 @@ class GroundedSPPModel(Portable, PreTrainedModel):
             ),
         }
         if not self.published:
-            terms |= self.phrase_losses(text, pairs, logits.float(), targets, linked)
+            terms |= self.phrase_losses(text, pairs, readings.float(), targets, linked)
         loss = torch.stack([weight * value for weight, value in terms.values() if weight]).sum()
         return GroundedSPPOutput(loss=loss, losses={name: value for name, (_, value) in terms.items()}, **output)
 
     def phrase_losses(
-        self, text: Words, pairs: Pairs, logits: Tensor, targets: Tensor, linked: Tensor
+        self, text: Words, pairs: Pairs, readings: Tensor, targets: Tensor, linked: Tensor
     ) -> dict[str, tuple[float, Tensor]]:
         """No gradient passes through a fixed share of words, so the selector learns from the labels and links."""
-        config, explains = self.config, self.explains.to(logits.device)
+        config, explains = self.config, self.explains.to(readings.device)
         owned = explains & (explains.sum(1, keepdim=True) == 1)
         by_words = pairs.word_match.float()
         verdict = entry_label_logits(margin(pairs.link_logits).float(), owned)
-        full_text = self.classifier(self.encoder.pool(text.states, text.valid[:, None])[:, 0]).float()
+        full_text = self.classify(text.states, text.valid).float()
         return {
             "entry_label": (1.0, owned_label_loss(verdict, targets, owned)),
             "word_label": (1.0, owned_label_loss(entry_label_logits(by_words, owned), targets, owned)),
             "word_knowledge": (config.knowledge_weight, knowledge_loss(by_words, linked)),
             "full_text": (1.0, classification_loss(full_text, targets, config.multi_label)),
-            "distillation": (config.distillation_weight, owned_label_loss(logits, verdict.detach().sigmoid(), owned)),
+            "distillation": (config.distillation_weight, owned_label_loss(readings, verdict.detach().sigmoid(), owned)),
         }
-
-    def class_targets(self, labels: Tensor) -> Tensor:
-        """[B, C] from the processor's label codes, from class indices, or from floats that are [B, C] already."""
-        if labels.is_floating_point():
-            return labels.float()
-        names, labels = self.config.label_names, labels.reshape(len(labels), -1, 1)
-        codes = labels.new_tensor([code(name) for name in names])
-        found = (labels == codes) | (labels == torch.arange(len(names), device=labels.device))
-        if (~found.any(-1) & (labels[..., 0] >= 0)).any():
-            raise ValueError(f"A row has a label that is not among the model's, {names}. Load it with `id2label=...`.")
-        targets = found.any(1).float()
-        if not self.config.multi_label and (targets.sum(1) != 1).any():
-            raise ValueError(
-                "This model takes one label a row. Load it with problem_type='multi_label_classification'."
-            )
-        return targets
-
-    def link_targets(self, links: Tensor | None, fingerprints: Tensor | None, scores: Tensor) -> Tensor:
-        """[B, M] from entry positions: 1 or 0, and -1 in a row without a fingerprint, which is unannotated."""
-        if links is None or fingerprints is None or self.knowledge is None:
-            return torch.full_like(scores, -1)
-        if ((fingerprints != 0) & (fingerprints != self.knowledge.fingerprint)).any():
-            raise ValueError(
-                "These links were encoded against another knowledge base than the model's. "
-                "Call `model.load_knowledge(processor.load_knowledge(entries))`, then encode the rows again."
-            )
-        targets = scores.new_zeros(len(scores), scores.shape[1] + 1).scatter(1, links.clamp_min(-1) + 1, 1)[:, 1:]
-        return targets.masked_fill(fingerprints[:, None] == 0, -1)
 
     @torch.no_grad()
     def faithfulness(self, batch: dict[str, Tensor], output: Any, rows: Any = slice(None)) -> dict[str, Tensor]:
         """Sufficiency and comprehensiveness of the highlight and of the named entries, for these rows of `output`."""
-        texts = [batch[name][rows] for name in ("input_ids", "attention_mask", "word_ids")]
+        texts = {name: batch[name][rows] for name in ("input_ids", "attention_mask", "word_ids")}
 
         def predict(highlight: Tensor) -> Tensor:
-            return probabilities(self.predict(*texts, highlight), self.config)
+            return probabilities(self.predict(**texts, highlight=highlight), self.config)
 
         named = output.pair_highlight_mask[rows], output.knowledge_mask[rows], output.predicted[rows]
         return faithfulness_terms(predict, *named)

@@ -36,7 +36,7 @@ class GroundedClassificationPipeline(RowPipeline):
         texts = [{key: row[key] for key in ("id", "text") if key in row} for row in input_.rows]
         return {"rows": input_, "batch": self.processor.collate(texts)}
 
-    def predict(
+    def run_rows(
         self, rows: list[Mapping[str, Any]], batch: dict[str, Any], details: bool = False, **options: Any
     ) -> list[dict[str, Any]]:
         if options:

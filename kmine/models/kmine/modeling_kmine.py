@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModel, AutoModelForSeq2SeqLM, GenerationConfig, GenerationMixin, PreTrainedModel
+from transformers import AutoModel, AutoModelForSeq2SeqLM, GenerationConfig, GenerationMixin
 from transformers.modeling_outputs import BaseModelOutput
 from transformers.utils import ModelOutput
 
@@ -49,7 +49,7 @@ class KMineOutput(ModelOutput):
     fused_mask: Tensor | None = None
 
 
-class KMineModel(Portable, PreTrainedModel, GenerationMixin):
+class KMineModel(Portable, GenerationMixin):
     """An encoder-decoder that scores and fuses candidate sentences before its decoder.
 
     ```python
@@ -62,8 +62,6 @@ class KMineModel(Portable, PreTrainedModel, GenerationMixin):
     config: KMineConfig
     config_class = KMineConfig
     usage = USAGE
-    supports_gradient_checkpointing = True
-    _supports_sdpa = True
 
     def __init__(self, config: KMineConfig, backbone: Any = None, retriever: Any = None) -> None:
         super().__init__(config)
@@ -184,8 +182,8 @@ class KMineModel(Portable, PreTrainedModel, GenerationMixin):
         gold = batch["gold"] > 0 if config.selection_weight and batch.get("gold") is not None else None
         chosen, prior, teacher = valid, None, None
         if self.first_stage is not None:
-            inputs = [batch[name] for name in FIRST_STAGE_INPUTS]
-            evidence = self.first_stage.evidence(valid, *inputs, batch.get("response_ids"))
+            inputs = {name: batch[name] for name in FIRST_STAGE_INPUTS}
+            evidence = self.first_stage.evidence(valid, **inputs, response_ids=batch.get("response_ids"))
             prior = self.first_stage.ranker(evidence.features, valid)
             teacher = None if batch.get("response_ids") is None else teaching_logits(evidence.teacher, gold)
             chosen = shortlist(prior, config.shortlist_size, teacher if self.training else None)

@@ -25,7 +25,7 @@ class GroundedDialoguePipeline(RowPipeline):
         # Without a first stage, every candidate's states are held until they are fused.
         return len(row.get("documents") or ()) / CANDIDATES_A_BATCH * (1 if self.model.first_stage else 4)
 
-    def predict(
+    def run_rows(
         self,
         rows: list[Mapping[str, Any]],
         batch: dict[str, Any],

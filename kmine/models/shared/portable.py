@@ -1,9 +1,8 @@
 """What makes a saved or pushed model work with nothing else: its processor and its card travel with it."""
 
-import copy
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from huggingface_hub import HfApi, ModelCard
 from transformers import PreTrainedModel
@@ -13,7 +12,6 @@ from .card import model_card
 
 HUB_ARGUMENTS = ("cache_dir", "local_files_only", "revision", "subfolder", "token")
 PROCESSOR_FILE = "processor_config.json"
-Base = PreTrainedModel if TYPE_CHECKING else object
 
 
 def check_format(config: Any, saved_type: str | None, newest: int) -> None:
@@ -29,12 +27,14 @@ def check_format(config: Any, saved_type: str | None, newest: int) -> None:
         )
 
 
-class Portable(Base):  # type: ignore[valid-type,misc]
-    """A mixin for `PreTrainedModel`. `processor` is saved beside the weights, unless one is there already."""
+class Portable(PreTrainedModel):
+    """`processor` is saved beside the weights, unless one is there already."""
 
     accepts_loss_kwargs = False  # the loss is a mean, which Trainer must scale for accumulation
     usage: ClassVar[str]  # the card's sections on use and limits, with REPO for the repository
     processor: Any = None
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
 
     def freeze(self) -> None:
         """Switch off the gradient of the parts that never train."""
@@ -70,10 +70,10 @@ class Portable(Base):  # type: ignore[valid-type,misc]
             self.config.card = {"base_model": self.config.card.get("base_model")}
 
     def card(self, repo_id: str, tags: list[str] | None = None) -> ModelCard:
-        facts = copy.deepcopy(self.config.card or {})
+        facts = self.config.card or {}
         return model_card(repo_id, self.usage, ["kmine", *self.config.custom_pipelines, *(tags or [])], **facts)
 
-    def push_to_hub(
+    def push_to_hub(  # type: ignore[override]
         self,
         repo_id: str,
         *,

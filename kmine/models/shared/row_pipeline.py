@@ -13,10 +13,11 @@ class Rows:
 
 
 class RowPipeline(Pipeline):
-    """A pipeline that batches rows by default, in bounded memory. A subclass writes `cost` and `predict`."""
+    """A pipeline that batches rows by default, in bounded memory. A subclass writes `cost` and `run_rows`."""
 
-    _load_processor = True
-    _load_tokenizer = _load_image_processor = _load_video_processor = _load_feature_extractor = False
+    _load_processor: Any = True
+    _load_tokenizer: Any = False
+    _load_image_processor = _load_video_processor = _load_feature_extractor = _load_tokenizer
     model: Any
     processor: Any
 
@@ -28,7 +29,7 @@ class RowPipeline(Pipeline):
         """The share of a batch's memory that each row takes, if this one is the largest."""
         raise NotImplementedError
 
-    def predict(self, rows: list[Mapping[str, Any]], batch: dict[str, Any], **options: Any) -> list[dict[str, Any]]:
+    def run_rows(self, rows: list[Mapping[str, Any]], batch: dict[str, Any], **options: Any) -> list[dict[str, Any]]:
         raise NotImplementedError
 
     def __call__(self, inputs: Any, *, batch_size: int | None = None, **kwargs: Any) -> Any:  # type: ignore[override]
@@ -64,7 +65,7 @@ class RowPipeline(Pipeline):
         return {"rows": input_, "batch": self.processor.collate(input_.rows)}
 
     def _forward(self, input_tensors: dict[str, Any], **options: Any) -> Any:
-        return Rows(self.predict(input_tensors["rows"].rows, input_tensors["batch"], **options))
+        return Rows(self.run_rows(input_tensors["rows"].rows, input_tensors["batch"], **options))
 
     def postprocess(self, model_outputs: Any, **parameters: Any) -> list[dict[str, Any]]:
         return model_outputs.rows

@@ -1,10 +1,9 @@
 from typing import Any
 
 import torch
-from torch import nn
 
 
-def weights_stamp(module: nn.Module) -> tuple[Any, ...]:
+def weights_stamp(module: Any) -> tuple[Any, ...]:
     """Changes whenever the module would encode differently, in far less time than reading all its weights."""
     weights = list(module.parameters())
     device = weights[0].device
