@@ -5,9 +5,9 @@ from pathlib import Path
 
 from kmine import data, training
 from kmine.cli.chat import take_turn
+from kmine.data import SAMPLE
 from kmine.reports.terminal import print_contract
 
-SAMPLE = Path(__file__).parent / "sample"
 SHORT = {
     "dialogue": {"max_steps": 20, "save_strategy": "no"},
     "classification": {"max_steps": 60, "save_strategy": "no"},

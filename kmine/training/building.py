@@ -90,7 +90,7 @@ def classification_model(source: str | Path, recipe: Recipe, corpus: Corpus) -> 
     if new_head and saved:  # with as many labels as before, loading would keep the old head
         model.reset_heads()
     model.load_knowledge(model.processor.load_knowledge(entries, model.config.label_names))
-    model.config.knowledge_fingerprint = model.knowledge.fingerprint
+    model.record_knowledge()
     if corpus.knowledge is None:
         model.config.knowledge_source = saved["knowledge_source"]
     elif corpus.dataset_id:

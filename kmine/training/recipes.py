@@ -17,7 +17,15 @@ from kmine.models import GroundedSPPConfig, KMineConfig, KMineProcessor
 FOLDER = files("kmine.hub_configs")
 # The command itself decides where a run is saved and pushed.
 RESERVED = {"output_dir", "push_to_hub", "resume_from_checkpoint", "remove_unused_columns", "save_only_model"}
-DERIVED = {"backbone", "retriever", "card", "format_version", "knowledge_source", "knowledge_fingerprint"}
+DERIVED = {
+    "backbone",
+    "retriever",
+    "card",
+    "format_version",
+    "knowledge_source",
+    "knowledge_fingerprint",
+    "trained_entries",
+}
 FACTORY: dict[Task, dict[str, Any]] = {
     "dialogue": {"backbone": str, "retriever": str | None},
     "classification": {"backbone": str, "gru": bool, "pretrained_vectors": bool, "dropout": float | None},

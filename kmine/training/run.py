@@ -18,7 +18,7 @@ from kmine.data import Corpus
 from kmine.data.corpora import CORPORA
 from kmine.training.building import classification_model, dialogue_model, recipe_for
 from kmine.training.checkpoints import Output
-from kmine.training.first_stage import fit_first_stage
+from kmine.training.first_stage import fit_first_stage, scale_scorer
 from kmine.training.inference import pipeline_for, predict, report_cuts, score
 from kmine.training.recipes import Recipe, recipe_names
 from kmine.training.rows import repeat_flagged, with_knowledge, with_labels
@@ -98,10 +98,12 @@ def train(
     epoch = repeat_flagged(rows, recipe.flagged_share) if recipe.flagged_share else rows
     seen = set_length(args, recipe, len(epoch))
     logger.info("%s %d steps, %.2f epochs.", "Resuming" if resume else "Training", args.max_steps, seen / len(epoch))
-    if recipe.task == "dialogue":  # replies are slow, so scoring takes no more than its share of a short run
-        validation = validation.shuffle(seed=0, keep_in_memory=True).take(min(len(validation), max(16, seen // 16)))
-        if model.first_stage is not None:
-            fit_first_stage(model, rows, recipe.first_stage_turns, args)
+    held_out, first_stage = validation, getattr(model, "first_stage", None)
+    if recipe.task == "dialogue":  # turns are slow, so these take no more than their share of a short run
+        validation = validation.shuffle(seed=0, keep_in_memory=True)
+        held_out, validation = (validation.take(min(len(validation), max(16, seen // part))) for part in (2, 32))
+    if first_stage is not None:
+        fit_first_stage(model, rows, recipe.first_stage_turns, args)
     trainer = build_trainer(model, args, recipe, epoch, validation, folder)
     with redirect_stdout(sys.stderr):
         trainer.train(resume)
@@ -109,6 +111,8 @@ def train(
 
     model = trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False)
     pipeline = pipeline_for(model)
+    if first_stage is not None:
+        logger.info("Scaled the scorer by %.1f.", scale_scorer(model, held_out))
     if recipe.fit_thresholds:
         fit_thresholds(model, validation, list(predict(pipeline, validation, details=True)))
     metrics = score(pipeline, validation)

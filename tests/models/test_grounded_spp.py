@@ -149,6 +149,13 @@ def test_bad_bases_are_refused(backbones, entries, message):
         load_base(build(backbones, "spp-phrase"), entries)
 
 
+def test_only_entries_added_after_training_get_the_bonus(backbones):
+    model, rows = build(backbones, "spp-phrase", word_share=1.0), ["cat"]
+    before = run(model, rows).knowledge_score
+    load_base(model, [entry | {"id": f"old {entry['id']}"} for entry in ENTRIES[:3]]).record_knowledge()
+    assert_close(run(load_base(model), rows).knowledge_score - before, torch.tensor([[0, 0, 0, 1.5]]))
+
+
 def test_unannotated_links_add_no_loss(backbones):
     model, [row] = build(backbones, "spp-phrase"), classification_rows(0, 1)
     assert run(model, [row | {"links": None}]).losses["knowledge"] == 0

@@ -7,6 +7,7 @@ from transformers import AutoModel
 
 from kmine import training
 from kmine.reports.loc import plot_loc
+from kmine.training.first_stage import scale_scorer
 from kmine.training.recipes import load_recipe, parse_settings, recipe_names
 from kmine.training.rows import repeat_flagged
 from kmine.training.thresholds import best_threshold
@@ -57,6 +58,22 @@ def test_gold_teaches_what_the_responses_cannot(workshop, tmp_path):
         for weight in (0, 0.5)
     )
     assert without < 0.5 < 0.9 < with_gold
+
+
+def test_scorer_is_scaled_up_only_if_it_agrees_with_the_responses(workshop):
+    model = AutoModel.from_pretrained(workshop.checkpoint("kmine-base"))
+    model.scorer.weight.data.normal_(std=0.003, generator=torch.Generator().manual_seed(0))
+    model.first_stage.ranker.forward = lambda features, valid: torch.where(valid, 0.0, -torch.inf)
+    model.processor.no_knowledge = False
+    rows = [row | {"documents": row["documents"][:3]} for row in dialogue_rows(0, 120) if len(row["documents"]) > 2]
+    scores, start = model.select(**model.processor(rows)).knowledge_scores, model.scorer.weight.clone()
+
+    def answered(choices):
+        return [row | {"response": row["documents"][index]["text"]} for row, index in zip(rows, choices, strict=True)]
+
+    assert scale_scorer(model, answered(scores.argmin(1))) == 1
+    assert (scale := scale_scorer(model, answered(scores.argmax(1)))) > 30
+    torch.testing.assert_close(model.scorer.weight, scale * start)
 
 
 def test_gold_must_exist_to_be_used(workshop, tmp_path):

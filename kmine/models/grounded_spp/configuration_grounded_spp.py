@@ -27,6 +27,8 @@ class GroundedSPPConfig(PreTrainedConfig):
         link_threshold: Probability from which an entry is named.
         knowledge_source: `{"dataset": id, "revision": sha}` of the Hub dataset that held the training base.
         knowledge_fingerprint: Hash of the training base.
+        trained_entries: Hash of each entry's text in the training base.
+        new_entry_bonus: Added by the phrase selector to the logit of any other entry, which training never raised.
         card: What the model card says of the training: base model, data and scores.
         format_version: Version of the checkpoint format.
     """
@@ -61,6 +63,8 @@ class GroundedSPPConfig(PreTrainedConfig):
     link_threshold: float = 0.5
     knowledge_source: dict[str, str] | None = None
     knowledge_fingerprint: int | None = None
+    trained_entries: list[int] | None = None
+    new_entry_bonus: float = 1.5
     card: dict[str, Any] | None = None
     format_version: int = FORMAT_VERSION
 

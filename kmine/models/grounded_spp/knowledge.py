@@ -11,6 +11,8 @@ import torch
 from huggingface_hub import hf_hub_download
 from torch import Tensor
 
+from .words import split_words
+
 FIRST_CODE = 2**32  # a smaller number is a class index
 
 
@@ -28,6 +30,9 @@ class KnowledgeBase:
     attention_mask: Tensor  # [M, S]
     word_ids: Tensor  # [M, S]
     fingerprint: int
+
+    def entry_codes(self) -> list[int]:
+        return [code(split_words(entry["text"])[0]) for entry in self.entries]
 
     def explains(self, labels: list[str]) -> Tensor:
         """[M, C]: the labels that each entry can be a rationale of. An entry without a label serves them all."""

@@ -180,7 +180,15 @@ class GroundedSPPModel(Portable):
             logger.warning("%d entries have a label that is not among %s.", unnamed, self.config.label_names)
         if self.config.knowledge_fingerprint not in (None, knowledge.fingerprint):
             logger.warning("This knowledge base is not the one that the model was trained with.")
+        trained = set(self.config.trained_entries or ())
+        self.is_new = torch.tensor([bool(trained) and code not in trained for code in knowledge.entry_codes()])
         self.knowledge, self.encoded = knowledge, None
+
+    def record_knowledge(self) -> None:
+        """Note in the config, by hashes alone, that the loaded base is the one that is trained with."""
+        base = self.base()
+        self.config.update({"knowledge_fingerprint": base.fingerprint, "trained_entries": sorted(base.entry_codes())})
+        self.is_new.fill_(False)
 
     def base(self) -> KnowledgeBase:
         if self.knowledge is None:
@@ -248,7 +256,8 @@ class GroundedSPPModel(Portable):
         """Takes what `GroundedSPPProcessor.collate` returns."""
         config, base = self.config, self.encode_base()
         text = self.read(self.encoder, input_ids, attention_mask, word_ids)
-        pairs = self.selector(text, base)
+        bonus = () if self.published else (config.new_entry_bonus * self.is_new.to(text.states),)
+        pairs = self.selector(text, base, *bonus)
         highlight, scores = pairs.text_mask.amax(1), margin(pairs.link_logits)
         readings = self.readings(input_ids, attention_mask, word_ids, highlight)
         logits = readings.mean(0)

@@ -75,14 +75,14 @@ class PhraseSelector(nn.Module):
         scores = VECTOR_SCALE * entry_vectors @ text.vectors.mT + WINDOW_SCALE * entry_keys @ windows.mT
         return smooth(scores + WORD_SHIFT, text.valid[:, None])
 
-    def forward(self, text: Words, base: Words) -> Pairs:
+    def forward(self, text: Words, base: Words, bonus: Tensor) -> Pairs:
         share, valid, entry_valid, entry_keys = (
             self.config.word_share,
             text.valid[:, None],
             base.valid[:, None],
             self.key(base),
         )
-        match = SENTENCE_SCALE * self.key(text) @ entry_keys.T + SENTENCE_SHIFT  # [B, M]
+        match = SENTENCE_SCALE * self.key(text) @ entry_keys.T + SENTENCE_SHIFT + bonus  # [B, M]
         words = self.word_scores(text, base, entry_keys)
         scores = (words + match[..., None]).detach()
         if self.training:  # the predictor then sees many highlights of each rare positive
