@@ -63,6 +63,10 @@ class Recipe:
     training: dict[str, Any] = field(default_factory=dict)
     given: dict[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.flagged_share < 1:
+            raise ValueError(f"flagged_share must be at least 0 and below 1, not {self.flagged_share}.")
+
     @property
     def description(self) -> str:
         return (FOLDER / self.name / "card.md").read_text(encoding="utf-8")

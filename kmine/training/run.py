@@ -16,6 +16,7 @@ from transformers import set_seed
 from kmine import data
 from kmine.data import Corpus
 from kmine.data.corpora import CORPORA
+from kmine.data.hub import hub_errors
 from kmine.training.building import classification_model, dialogue_model, recipe_for
 from kmine.training.checkpoints import Output
 from kmine.training.first_stage import fit_first_stage, scale_scorer
@@ -92,7 +93,8 @@ def train(
         corpus = data.load(source, recipe.task, knowledge=knowledge, make_validation=True)
         model = build(name, recipe, corpus, knowledge).to(args.device)
     if push_to_hub and args.should_save:  # a bad name or login must not wait for the end
-        HfApi().create_repo(push_to_hub, private=args.hub_private_repo, exist_ok=True)
+        with hub_errors(f"{push_to_hub}: cannot be pushed to. Check the name and your login."):
+            HfApi().create_repo(push_to_hub, private=args.hub_private_repo, exist_ok=True)
     rows, validation = training_rows(model, recipe, corpus)
     resume = folder.resume_point(identity(name, recipe, model, rows, args.world_size))
     epoch = repeat_flagged(rows, recipe.flagged_share) if recipe.flagged_share else rows
@@ -126,5 +128,6 @@ def train(
     if args.should_save:
         folder.finish(model, trainer.state.log_history)
         if push_to_hub:
-            model.push_to_hub(push_to_hub)
+            with hub_errors(f"{push_to_hub}: the upload failed, but {output} is complete. Try `model.push_to_hub`."):
+                model.push_to_hub(push_to_hub)
     return metrics

@@ -77,7 +77,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
         for some in (inputs[:1], inputs):
             command = ["predict", args.checkpoint, str(write_rows(Path(folder, "rows.jsonl"), some))]
-            time_prediction(clock, pipeline, some, command + (["--knowledge", args.knowledge] if args.knowledge else []))
+            time_prediction(
+                clock, pipeline, some, command + (["--knowledge", args.knowledge] if args.knowledge else [])
+            )
         recipe = recipe_for(args.checkpoint, {"max_steps": args.steps, "save_strategy": "no", "bf16": False})
         time_training(clock, pipeline.model, recipe, rows, folder)
     for (job, name), seconds in clock.items():

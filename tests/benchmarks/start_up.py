@@ -27,4 +27,6 @@ def help_time():
 if __name__ == "__main__":
     runs = range(int(sys.argv[1]) if sys.argv[1:] else 3)
     print(f"kmine --help: {median(help_time() for _ in runs):.2f} s")
-    print(f"registering: {median(float(subprocess.check_output([sys.executable, '-c', REGISTER])) for _ in runs):.2f} s")
+    print(
+        f"registering: {median(float(subprocess.check_output([sys.executable, '-c', REGISTER])) for _ in runs):.2f} s"
+    )

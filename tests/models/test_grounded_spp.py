@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from transformers import AutoModelForSequenceClassification
 
 from kmine.models import GroundedClassificationPipeline, GroundedSPPModel
+from kmine.models.grounded_spp import encoded_base
 from kmine.models.grounded_spp.words import split_words
 from tests.models.helpers import CLASSIFICATION, assert_close, build, load_base, run, seeds
 from tests.tiny import ENTRIES, LABELS, WORDS, classification_rows
@@ -77,6 +78,15 @@ def test_order_of_entries_does_not_matter(backbones, kind):
     assert_close(second.pair_highlight_mask, first.pair_highlight_mask[:, order])
 
 
+@every_kind
+def test_a_base_in_several_blocks_gives_the_same_outputs(backbones, kind, monkeypatch):
+    model, rows = build(backbones, kind), classification_rows(0)
+    whole = dict(run(model, rows))
+    monkeypatch.setattr(encoded_base, "TOKENS_A_BLOCK", 16)
+    assert len(load_base(model).encode_base().blocks) == 3
+    assert_close(dict(run(model, rows)), whole)
+
+
 @tuned
 def test_labels_and_rationales_agree(backbones, kind):
     model = build(backbones, kind)
@@ -142,7 +152,13 @@ def test_a_base_is_required_and_must_be_the_batchs(backbones):
 
 @pytest.mark.parametrize(
     "entries, message",
-    [([], "1 to 50,000"), (["a"] * 50_001, "1 to 50,000"), (ENTRIES * 2, "Two entries"), ([" "], "no `text`")],
+    [
+        ([], "1 to 50,000"),
+        (["a"] * 50_001, "1 to 50,000"),
+        (ENTRIES * 2, "Two entries"),
+        ([" "], "no `text`"),
+        (["a"] * 9999 + ["a" * 25_001], "over 25,000 characters"),
+    ],
 )
 def test_bad_bases_are_refused(backbones, entries, message):
     with pytest.raises(ValueError, match=message):

@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 import torch
@@ -72,8 +73,16 @@ def test_scorer_is_scaled_up_only_if_it_agrees_with_the_responses(workshop):
         return [row | {"response": row["documents"][index]["text"]} for row, index in zip(rows, choices, strict=True)]
 
     assert scale_scorer(model, answered(scores.argmin(1))) == 1
-    assert (scale := scale_scorer(model, answered(scores.argmax(1)))) > 30
+    scale = scale_scorer(model, answered(scores.argmax(1)))
+    assert scale > 30
     torch.testing.assert_close(model.scorer.weight, scale * start)
+
+
+@pytest.mark.parametrize("recipe", KINDS_OF_RECIPE)
+def test_bf16_training_saves_full_precision(workshop, recipe, tmp_path):
+    metrics = workshop.train(recipe, tmp_path, bf16=True, use_cpu=True)
+    assert {weight.dtype for weight in weights(tmp_path).values()} == {torch.float32}
+    assert all(map(math.isfinite, metrics.values()))
 
 
 def test_gold_must_exist_to_be_used(workshop, tmp_path):

@@ -1,5 +1,6 @@
 import copy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from transformers.utils import ModelOutput, logging
 
 from .configuration_grounded_spp import GroundedSPPConfig
 from .decisions import agreeing_entries, predicted_labels, probabilities
+from .encoded_base import EncodedBase, encode_blocks
 from .encoders import GRUEncoder, Standardiser, TransformerEncoder, VectorPredictor, Words, load_encoder, to_words
 from .faithfulness import faithfulness_terms
 from .knowledge import KnowledgeBase
@@ -99,7 +101,7 @@ class GroundedSPPModel(Portable):
             self.entry_encoder = copy.deepcopy(self.encoder)
         self.classifier = nn.Linear(size, len(config.label_names))
         self.knowledge: KnowledgeBase | None = None
-        self.encoded: tuple[Any, Words] | None = None
+        self.encoded: tuple[Any, EncodedBase] | None = None
         self.post_init()
         self.freeze()
 
@@ -205,16 +207,11 @@ class GroundedSPPModel(Portable):
         words = to_words(encoder(input_ids, attention_mask), word_ids)
         return words if self.published else words._replace(vectors=to_words(self.vectors(input_ids), word_ids).states)
 
-    def encode_base(self) -> Words:
+    def encode_base(self) -> EncodedBase:
         """The base's word states, kept for as long as the weights that made them stay the same."""
         base = self.base()
         encoder = self.encoder if self.entry_encoder is None else self.entry_encoder.eval()
-
-        def encode() -> Words:
-            return self.read(
-                encoder, *(ids.to(self.device) for ids in (base.input_ids, base.attention_mask, base.word_ids))
-            )
-
+        encode = partial(encode_blocks, base, partial(self.read, encoder), self.device)
         if self.entry_encoder is None and (self.training or torch.is_grad_enabled()):
             self.encoded = None
             return encode()

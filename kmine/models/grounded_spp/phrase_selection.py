@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .configuration_grounded_spp import GroundedSPPConfig
+from .encoded_base import EncodedBase
 from .encoders import Words, mean_pool
 from .selection import EntailmentComparer, Pairs, repair_empty
 
@@ -41,8 +42,9 @@ def top_share(scores: Tensor, valid: Tensor, share: float) -> Tensor:
     return torch.zeros_like(scores, dtype=torch.bool).scatter(-1, order, best.expand_as(order))
 
 
-def whole(states: Tensor, valid: Tensor) -> Tensor:
-    return mean_pool(states, valid[:, None])[:, 0]
+def means(side: Words) -> tuple[Tensor, Tensor]:
+    """The mean state and the mean word vector."""
+    return mean_pool(side.states, side.valid[:, None])[:, 0], mean_pool(side.vectors, side.valid[:, None])[:, 0]
 
 
 def two_logits(margin: Tensor) -> Tensor:
@@ -63,36 +65,38 @@ class PhraseSelector(nn.Module):
             nn.init.zeros_(layer.weight)
             nn.init.zeros_(layer.bias)
 
-    def key(self, side: Words) -> Tensor:
-        pooled = whole(side.states, side.valid)
-        return F.normalize(pooled + CORRECTION_SCALE * self.correction(pooled), dim=-1)
+    def key(self, state: Tensor) -> Tensor:
+        return F.normalize(state + CORRECTION_SCALE * self.correction(state), dim=-1)
 
-    def word_scores(self, text: Words, base: Words, entry_keys: Tensor) -> Tensor:
+    def word_scores(self, text: Words, entry_vectors: Tensor, entry_keys: Tensor) -> Tensor:
         """[B, M, T]: each word against the entry's words, and its window of three against the entry."""
         padded = F.pad(text.vectors, (0, 0, 1, 1))
         windows = self.window_key(F.gelu(self.window(torch.cat([padded[:, :-2], text.vectors, padded[:, 2:]], -1))))
-        entry_vectors = F.normalize(whole(base.vectors, base.valid), dim=-1)
-        scores = VECTOR_SCALE * entry_vectors @ text.vectors.mT + WINDOW_SCALE * entry_keys @ windows.mT
+        scores = VECTOR_SCALE * F.normalize(entry_vectors) @ text.vectors.mT + WINDOW_SCALE * entry_keys @ windows.mT
         return smooth(scores + WORD_SHIFT, text.valid[:, None])
 
-    def forward(self, text: Words, base: Words, bonus: Tensor) -> Pairs:
-        share, valid, entry_valid, entry_keys = (
-            self.config.word_share,
-            text.valid[:, None],
-            base.valid[:, None],
-            self.key(base),
-        )
-        match = SENTENCE_SCALE * self.key(text) @ entry_keys.T + SENTENCE_SHIFT + bonus  # [B, M]
-        words = self.word_scores(text, base, entry_keys)
+    def text_side(self, scores: Tensor, valid: Tensor) -> Tensor:
+        best = scores.amax(1, keepdim=True)
+        kept = top_share(best, valid, self.config.word_share)
+        return repair_empty((kept & (scores >= best - MARGIN)).to(scores.dtype), scores, kept)
+
+    def entry_side(self, entries: Words, highlights: Tensor) -> tuple[Tensor, Tensor]:
+        """The words most like each [m, B, E] mean vector of a highlight, and their mean state."""
+        valid = entries.valid[:, None]
+        mask = top_share(smooth(highlights @ entries.vectors.mT, valid), valid, self.config.word_share)
+        return mask.to(highlights.dtype), mean_pool(entries.states, mask)
+
+    def forward(self, text: Words, base: EncodedBase, bonus: Tensor) -> Pairs:
+        valid, (entry_states, entry_vectors) = text.valid[:, None], base.map(means)
+        entry_keys = self.key(entry_states)
+        match = SENTENCE_SCALE * self.key(means(text)[0]) @ entry_keys.T + SENTENCE_SHIFT + bonus  # [B, M]
+        words = self.word_scores(text, entry_vectors, entry_keys)
         scores = (words + match[..., None]).detach()
         if self.training:  # the predictor then sees many highlights of each rare positive
             scores = scores + self.config.highlight_noise * smooth(torch.randn_like(scores[:, :1]), valid)
-        best = scores.amax(1, keepdim=True)
-        kept = top_share(best, valid, share)
-        text_mask = repair_empty((kept & (scores >= best - MARGIN)).to(scores.dtype), scores, kept)
-        entry_scores = mean_pool(text.vectors, text_mask).transpose(0, 1) @ base.vectors.mT  # [M, B, E]
-        entry_mask = top_share(smooth(entry_scores, entry_valid), entry_valid, share).to(scores.dtype)
-        u, v = mean_pool(text.states, text_mask), mean_pool(base.states, entry_mask).transpose(0, 1)
-        links = two_logits(match) + self.comparer(*(COMPARER_SCALE * F.normalize(side, dim=-1) for side in (u, v)))
+        text_mask = self.text_side(scores, valid)
+        entry_mask, v = base.map(self.entry_side, mean_pool(text.vectors, text_mask).transpose(0, 1))
+        sides = mean_pool(text.states, text_mask), v.transpose(0, 1)
+        links = two_logits(match) + self.comparer(*(COMPARER_SCALE * F.normalize(side, dim=-1) for side in sides))
         by_words = words.masked_fill(~valid, -1e4).logsumexp(-1) - valid.sum(-1).log()
         return Pairs(two_logits(scores), text_mask, entry_mask.transpose(0, 1), links, by_words)

@@ -29,8 +29,9 @@ class GroundedClassificationPipeline(RowPipeline):
             self.model.load_knowledge(self.processor.load_knowledge(knowledge, self.model.config.label_names))
 
     def cost(self, row: Mapping[str, Any]) -> float:
-        characters = max(500, len(str(row.get("text"))))  # an entry's own words cost as much as a short text
-        return characters * len(self.model.knowledge.entries) / PAIRS_A_BATCH
+        entries, longest = self.model.knowledge.input_ids.shape
+        # The floor stands for each pair's pooled states; a token is about four characters.
+        return entries * max(500, len(str(row.get("text"))), 4 * longest) / PAIRS_A_BATCH
 
     def preprocess(self, input_: Any, **parameters: Any) -> dict[str, Any]:
         texts = [{key: row[key] for key in ("id", "text") if key in row} for row in input_.rows]

@@ -13,6 +13,7 @@ from .words import split_words
 
 MAX_CHARACTERS = 100_000
 MAX_ENTRIES = 50_000
+MAX_PADDED_BASE = 250_000_000  # entries x characters of the longest
 
 
 def pad(rows: Sequence[Sequence[int]], value: int) -> Tensor:
@@ -68,6 +69,10 @@ class GroundedSPPProcessor(ProcessorMixin):
             for index, row in enumerate(rows)
         ]
         base = [entry for entry in base if labels and entry["label"] in (None, *labels)] or base
+        longest = max(base, key=lambda entry: len(str(entry["text"])))
+        if len(base) * len(str(longest["text"])) > MAX_PADDED_BASE:
+            most = MAX_PADDED_BASE // len(base)
+            raise ValueError(f"Entry {longest['id']!r} has over {most:,} characters, the limit in a base this large.")
         positions = {entry["id"]: index for index, entry in enumerate(base)}
         if repeated := [entry["id"] for index, entry in enumerate(base) if positions[entry["id"]] != index]:
             raise ValueError(f"Two entries have the id {repeated[0]!r}. Give each its own.")

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .configuration_grounded_spp import GroundedSPPConfig
+from .encoded_base import EncodedBase
 from .encoders import Words
 
 Pool = Callable[[Tensor, Tensor], Tensor]
@@ -68,18 +69,18 @@ class PublishedSelector(nn.Module):
         self.other = nn.Linear(size, 2, bias=False)
         self.comparer = EntailmentComparer(size, config.comparer_size)
 
-    def word_logits(self, side: Words, other: Words) -> Tensor:
-        """[N, T, D] against [N', T', D] -> [N, N', T, 2]."""
-        return self.word(side.states)[:, None] + self.other(self.pool(other.states, other.valid[:, None]))[None]
+    def whole(self, side: Words) -> tuple[Tensor]:
+        return (self.pool(side.states, side.valid[:, None])[:, 0],)
 
-    def highlight(self, logits: Tensor, valid: Tensor) -> Tensor:
+    def select(self, side: Words, others: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """[N, T, D] against [N', D] -> the [N, N', T] highlight, its pooled states and its logits."""
+        logits, valid = self.word(side.states)[:, None] + self.other(others)[:, None], side.valid[:, None]
         mask = hard_gumbel(logits, self.temperature, self.training) * valid
-        return repair_empty(mask, margin(logits) / self.temperature, valid)
+        mask = repair_empty(mask, margin(logits) / self.temperature, valid)
+        return mask, self.pool(side.states, mask), logits
 
-    def forward(self, text: Words, base: Words) -> Pairs:
-        logits = self.word_logits(text, base)
-        text_mask = self.highlight(logits, text.valid[:, None])
-        entry_mask = self.highlight(self.word_logits(base, text).transpose(0, 1), base.valid[None])
-        u = self.pool(text.states, text_mask)
-        v = self.pool(base.states, entry_mask.transpose(0, 1)).transpose(0, 1)
+    def forward(self, text: Words, base: EncodedBase) -> Pairs:
+        [texts], [entries] = self.whole(text), base.map(self.whole)
+        text_mask, u, logits = self.select(text, entries)
+        entry_mask, v = (side.transpose(0, 1) for side in base.map(lambda block: self.select(block, texts)[:2]))
         return Pairs(logits, text_mask, entry_mask, self.comparer(u, v))
