@@ -45,13 +45,14 @@ def named(matrix, names):
 
 
 def svm(splits, entries, folder):
-    """One class-balanced SVM for each label and one for each entry."""
-    vectorizer = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
-    train = vectorizer.fit_transform(column(splits["train"], "text"))
-    test, found = vectorizer.transform(column(splits["test"], "text")), {}
-    for key, names in ("labels", LABELS), ("links", column(entries, "id")):
+    """One class-balanced SVM for each label and one for each entry. The entries, being rarer, need more restraint."""
+    found = {}
+    for key, names, min_df, cost in ("labels", LABELS, 1, 1.0), ("links", column(entries, "id"), 2, 0.3):
+        vectorizer = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=min_df)
+        train = vectorizer.fit_transform(column(splits["train"], "text"))
+        test = vectorizer.transform(column(splits["test"], "text"))
         targets = indicators(column(splits["train"], key), names).T
-        fitted = [LinearSVC(class_weight="balanced").fit(train, y) if y.any() else None for y in targets]
+        fitted = [LinearSVC(C=cost, class_weight="balanced").fit(train, y) if y.any() else None for y in targets]
         found[key] = named(np.stack([m.predict(test) if m else np.zeros(test.shape[0]) for m in fitted], 1), names)
     return [{"labels": labels, "links": links} for labels, links in zip(*found.values(), strict=True)]
 
