@@ -91,7 +91,8 @@ def measure(published, base, rows):
                 model.zero_grad()
                 with peak_memory(peaks, (job, name, size)), clock.time(job, name, size):
                     jobs[job](rows[start : start + size])
-                if name == "kmine-base" and job != "training":
+                if name == "kmine-base":
+                    model.zero_grad()
                     with clock.time(job, f"{name}, documents seen before", size):
                         jobs[job]([reworded(row) for row in rows[start : start + size]])
     return clock, peaks
@@ -124,7 +125,7 @@ def main():
     for (job, name, size), seconds in clock.items():
         best = min(value for key, value in clock.items() if key[:2] == (job, "literal"))
         peak = peaks.get((job, name, size), 0)
-        memory = f"{peak / 1e9:.2f} | {peak / peaks[job, 'literal', 1]:.2f}" if job == "training" else " | "
+        memory = f"{peak / 1e9:.2f} | {peak / peaks[job, 'literal', 1]:.2f}" if peak and job == "training" else " | "
         print(f"| {job} | {name} | {size} | {seconds / len(rows):.2f} | {best / seconds:.1f}x | {memory} |")
 
 

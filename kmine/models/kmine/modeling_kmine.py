@@ -1,4 +1,5 @@
 import copy
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from .fusion import fuse, fusion_weights, localisation, sample_gradients, scorer
 from .pipeline_kmine import GroundedDialoguePipeline  # noqa: F401  (saving copies only imported files)
 from .portable import Portable
 from .processing_kmine import PROCESSOR_ONLY, TAGS, KMineProcessor, KMineShortlistProcessor
+from .threaded_linear import ThreadedLinear
 from .usage import USAGE
 
 POOL_INPUTS = ("input_ids", "attention_mask", "last_utterance_mask", "knowledge_ids")
@@ -276,4 +278,5 @@ class KMineModel(Portable, GenerationMixin):
         if kwargs.get("max_length") is not None:
             self.backbone.generation_config.max_new_tokens = None
         states = BaseModelOutput(last_hidden_state=fusion.fused_states)
-        return self.backbone.generate(encoder_outputs=states, attention_mask=fusion.fused_mask, **kwargs)
+        with ThreadedLinear() if len(fusion.fused_mask) == 1 and fusion.fused_mask.is_cpu else nullcontext():
+            return self.backbone.generate(encoder_outputs=states, attention_mask=fusion.fused_mask, **kwargs)
