@@ -1,7 +1,7 @@
 task: classification
 backbone: sentence-transformers/all-MiniLM-L6-v2
 selector: phrase
-word_share: 0.33
+word_share: 0.22  # with the 4 extra words, a third of a contract
 dropout: 0.0
 freeze_embeddings: true
 knowledge_weight: 8.0

@@ -8,6 +8,7 @@ from transformers import AutoModelForSequenceClassification
 
 from kmine.models import GroundedClassificationPipeline, GroundedSPPModel
 from kmine.models.grounded_spp import encoded_base
+from kmine.models.grounded_spp.phrase_selection import best_words, spread
 from kmine.models.grounded_spp.words import split_words
 from tests.models.helpers import CLASSIFICATION, assert_close, build, load_base, run, seeds
 from tests.tiny import ENTRIES, LABELS, WORDS, classification_rows
@@ -60,7 +61,8 @@ def test_neither_size_nor_gaps_can_carry_the_label(backbones, kind):
         generator = random.Random(seed)
         texts = [generator.choices(WORDS, k=length) for _ in range(3)]
         output = run(model, [" ".join(words) for words in texts])
-        assert output.highlight_mask.sum(1).unique().tolist() == [pytest.approx(0.3 * length + 0.5, abs=0.51)]
+        budget = min(4 + 0.3 * length, length / 2)
+        assert output.highlight_mask.sum(1).unique().tolist() == [pytest.approx(budget + 0.5, abs=0.51)]
         kept = [word for word, keep in zip(texts[0], output.highlight_mask[0], strict=True) if keep]
         closed_up = model.predict(**model.processor(" ".join(kept)), highlight=torch.ones(1, len(kept)))
         assert_close(closed_up[0], output.logits[0])
@@ -170,6 +172,17 @@ def test_only_entries_added_after_training_get_the_bonus(backbones):
     before = run(model, rows).knowledge_score
     load_base(model, [entry | {"id": f"old {entry['id']}"} for entry in ENTRIES[:3]]).record_knowledge()
     assert_close(run(load_base(model), rows).knowledge_score - before, torch.tensor([[0, 0, 0, 1.5]]))
+
+
+def test_a_strong_window_is_kept_whole():
+    scores, valid = torch.tensor([[[1.0, 0, 5, 0, 1, 1, 9]]]), torch.arange(7)[None, None] < 6
+    assert best_words(spread(scores, valid), valid, torch.tensor(3)).flatten().tolist() == [0, 1, 1, 1, 0, 0, 0]
+
+
+def test_an_entry_is_not_highlighted_for_words_that_fill_the_base(backbones):
+    model = load_base(build(backbones, "spp-phrase"), ["the cat the the the the"] + ["the the the dog the the"] * 5)
+    masks = run(model, ["the cat the cat the cat"]).knowledge_highlight_mask
+    assert masks[0, 0].nonzero().flatten().tolist() == [1]
 
 
 def test_unannotated_links_add_no_loss(backbones):

@@ -18,6 +18,7 @@ class GroundedSPPConfig(PreTrainedConfig):
         selector: "published" samples each word by itself; "phrase" keeps a fixed share of the text, in phrases.
         comparer_size: Width of the comparer's hidden layer.
         word_share: Share of the words to keep: the sparsity target, or the phrase selector's budget.
+        extra_words: Words that the phrase selector keeps beyond that share, up to half of a short text.
         gumbel_temperature: Temperature of the sampled highlights and gate.
         highlight_noise: Spread of the noise on the phrase selector's word scores in training.
         distillation_weight: Weight of the loss by which the phrase selector teaches the predictor.
@@ -51,6 +52,7 @@ class GroundedSPPConfig(PreTrainedConfig):
     selector: str = "published"
     comparer_size: int = 128
     word_share: float = 0.15
+    extra_words: int = 4
     gumbel_temperature: float = 1.0
     highlight_noise: float = 2.0
     distillation_weight: float = 1.0

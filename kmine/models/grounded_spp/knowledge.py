@@ -34,6 +34,11 @@ class KnowledgeBase:
     def entry_codes(self) -> list[int]:
         return [code(split_words(entry["text"])[0]) for entry in self.entries]
 
+    def rarity(self, vocabulary: int) -> Tensor:
+        """[V]: 1 for a token that the base uses at most once, and a half for one that is a hundredth of it."""
+        counts = self.input_ids[self.word_ids >= 0].bincount(minlength=vocabulary)
+        return 1 / (1 + 100 * (counts - 1).clamp_min(0) / counts.sum().clamp_min(1))
+
     def explains(self, labels: list[str]) -> Tensor:
         """[M, C]: the labels that each entry can be a rationale of. An entry without a label serves them all."""
         return torch.tensor([[entry["label"] in (label, None) for label in labels] for entry in self.entries])

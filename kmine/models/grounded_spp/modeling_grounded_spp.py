@@ -184,6 +184,7 @@ class GroundedSPPModel(Portable):
             logger.warning("This knowledge base is not the one that the model was trained with.")
         trained = set(self.config.trained_entries or ())
         self.is_new = torch.tensor([bool(trained) and code not in trained for code in knowledge.entry_codes()])
+        self.rarity = knowledge.rarity(self.get_input_embeddings().num_embeddings)
         self.knowledge, self.encoded = knowledge, None
 
     def record_knowledge(self) -> None:
@@ -205,7 +206,11 @@ class GroundedSPPModel(Portable):
 
     def read(self, encoder: nn.Module, input_ids: Tensor, attention_mask: Tensor, word_ids: Tensor) -> Words:
         words = to_words(encoder(input_ids, attention_mask), word_ids)
-        return words if self.published else words._replace(vectors=to_words(self.vectors(input_ids), word_ids).states)
+        if self.published:
+            return words
+        vectors = to_words(self.vectors(input_ids), word_ids).states
+        rarity = to_words(self.rarity.to(vectors)[input_ids, None], word_ids).states[..., 0]
+        return words._replace(vectors=vectors, rarity=rarity)
 
     def encode_base(self) -> EncodedBase:
         """The base's word states, kept for as long as the weights that made them stay the same."""

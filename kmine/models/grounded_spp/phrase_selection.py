@@ -19,6 +19,8 @@ VECTOR_SCALE, WINDOW_SCALE, WORD_SHIFT = 0.5, 3.0, -6.0
 CORRECTION_SCALE, COMPARER_SCALE = 0.3, 4.0
 OWN_WEIGHT = 3.0  # of a word's score, against 1 for each neighbour's
 MARGIN = 0.5  # a kept word goes to every entry that scores it this near the best
+MOST = 0.5  # the extra words raise a short text's share no further than this
+NEAR = 0.5  # an entry's word is kept if it scores this share of the best
 
 
 def smooth(scores: Tensor, valid: Tensor) -> Tensor:
@@ -32,14 +34,18 @@ def smooth(scores: Tensor, valid: Tensor) -> Tensor:
     return blur(scores * weights) / blur(weights).clamp_min(1)
 
 
-def top_share(scores: Tensor, valid: Tensor, share: float) -> Tensor:
-    """The best words. How many depends on the length alone, so the count says nothing of the label."""
+def spread(scores: Tensor, valid: Tensor) -> Tensor:
+    """Each word gets the score of the best window that holds it, so that a window is kept whole."""
+    return F.max_pool1d(scores.masked_fill(~valid, -1e4), 3, stride=1, padding=1)
+
+
+def best_words(scores: Tensor, valid: Tensor, count: Tensor) -> Tensor:
     # Rounded, so that equal words tie, and the first wins, whatever the batch.
     order = (
         (scores.float() * 1024).round().masked_fill(~valid, -torch.inf).argsort(dim=-1, descending=True, stable=True)
     )
-    best = torch.arange(scores.shape[-1], device=scores.device) < valid.sum(-1, keepdim=True) * share
-    return torch.zeros_like(scores, dtype=torch.bool).scatter(-1, order, best.expand_as(order))
+    best = torch.arange(scores.shape[-1], device=scores.device) < count
+    return torch.zeros_like(scores, dtype=torch.bool).scatter(-1, order, best.expand_as(order)) & valid
 
 
 def means(side: Words) -> tuple[Tensor, Tensor]:
@@ -68,35 +74,44 @@ class PhraseSelector(nn.Module):
     def key(self, state: Tensor) -> Tensor:
         return F.normalize(state + CORRECTION_SCALE * self.correction(state), dim=-1)
 
-    def word_scores(self, text: Words, entry_vectors: Tensor, entry_keys: Tensor) -> Tensor:
-        """[B, M, T]: each word against the entry's words, and its window of three against the entry."""
+    def budget(self, valid: Tensor) -> Tensor:
+        """How many words to keep. It depends on the length alone, so the count says nothing of the label."""
+        length, share = valid.sum(-1, keepdim=True), self.config.word_share
+        return torch.minimum(self.config.extra_words + share * length, max(share, MOST) * length)
+
+    def word_scores(self, text: Words, entry_vectors: Tensor, entry_keys: Tensor) -> tuple[Tensor, Tensor]:
+        """Two [B, M, T]: each word against the entry's words, and its window of three against the entry."""
         padded = F.pad(text.vectors, (0, 0, 1, 1))
         windows = self.window_key(F.gelu(self.window(torch.cat([padded[:, :-2], text.vectors, padded[:, 2:]], -1))))
-        scores = VECTOR_SCALE * F.normalize(entry_vectors) @ text.vectors.mT + WINDOW_SCALE * entry_keys @ windows.mT
-        return smooth(scores + WORD_SHIFT, text.valid[:, None])
+        alone = VECTOR_SCALE * F.normalize(entry_vectors) @ text.vectors.mT + WORD_SHIFT
+        return alone, WINDOW_SCALE * entry_keys @ windows.mT
 
-    def text_side(self, scores: Tensor, valid: Tensor) -> Tensor:
-        best = scores.amax(1, keepdim=True)
-        kept = top_share(best, valid, self.config.word_share)
-        return repair_empty((kept & (scores >= best - MARGIN)).to(scores.dtype), scores, kept)
+    def text_side(self, scores: Tensor, text: Words) -> Tensor:
+        best, valid = scores.amax(1, keepdim=True), text.valid[:, None]
+        kept = best_words(best, valid, self.budget(valid))
+        telling = scores + 2 * text.rarity.clamp_min(1e-3).log()[:, None]  # a pair's only word should not be a comma
+        return repair_empty((kept & (scores >= best - MARGIN)).to(scores.dtype), telling, kept)
 
     def entry_side(self, entries: Words, highlights: Tensor) -> tuple[Tensor, Tensor]:
         """The words most like each [m, B, E] mean vector of a highlight, and their mean state."""
         valid = entries.valid[:, None]
-        mask = top_share(smooth(highlights @ entries.vectors.mT, valid), valid, self.config.word_share)
+        scores = smooth(highlights @ entries.vectors.mT * entries.rarity[:, None], valid)
+        best = scores.masked_fill(~valid, -torch.inf).amax(-1, keepdim=True)
+        mask = best_words(scores, valid & (scores >= torch.minimum(best, NEAR * best)), self.budget(valid))
         return mask.to(highlights.dtype), mean_pool(entries.states, mask)
 
     def forward(self, text: Words, base: EncodedBase, bonus: Tensor) -> Pairs:
         valid, (entry_states, entry_vectors) = text.valid[:, None], base.map(means)
         entry_keys = self.key(entry_states)
         match = SENTENCE_SCALE * self.key(means(text)[0]) @ entry_keys.T + SENTENCE_SHIFT + bonus  # [B, M]
-        words = self.word_scores(text, entry_vectors, entry_keys)
-        scores = (words + match[..., None]).detach()
+        alone, windows = self.word_scores(text, entry_vectors, entry_keys)
+        scores = (smooth(alone + spread(windows, valid), valid) + match[..., None]).detach()
         if self.training:  # the predictor then sees many highlights of each rare positive
             scores = scores + self.config.highlight_noise * smooth(torch.randn_like(scores[:, :1]), valid)
-        text_mask = self.text_side(scores, valid)
-        entry_mask, v = base.map(self.entry_side, mean_pool(text.vectors, text_mask).transpose(0, 1))
+        text_mask = self.text_side(scores, text)
+        highlights = mean_pool(text.vectors * text.rarity[..., None], text_mask)
+        entry_mask, v = base.map(self.entry_side, highlights.transpose(0, 1))
         sides = mean_pool(text.states, text_mask), v.transpose(0, 1)
         links = two_logits(match) + self.comparer(*(COMPARER_SCALE * F.normalize(side, dim=-1) for side in sides))
-        by_words = words.masked_fill(~valid, -1e4).logsumexp(-1) - valid.sum(-1).log()
+        by_words = smooth(alone + windows, valid).masked_fill(~valid, -1e4).logsumexp(-1) - valid.sum(-1).log()
         return Pairs(two_logits(scores), text_mask, entry_mask.transpose(0, 1), links, by_words)
