@@ -13,4 +13,4 @@ per_device_train_batch_size: 8
 num_train_epochs: 2
 warmup_steps: 0.05
 min_steps: 40
-max_cpu_steps: 150
+max_cpu_steps: 300

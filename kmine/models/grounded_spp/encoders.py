@@ -11,6 +11,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from transformers import AutoConfig, AutoModel
 
 from .configuration_grounded_spp import GroundedSPPConfig
+from .cpu_linear import cpu_linear
 
 TOKENS_A_CALL = {"cpu": 1536}  # a CPU is fastest while the activations fit its cache
 
@@ -168,7 +169,8 @@ class TransformerEncoder(nn.Module):
                 allowed = (text[:, :, None] == text[:, None]) & inputs["attention_mask"][:, None]
                 bias = torch.where(allowed, 0.0, -1e4).to(self.backbone.dtype)[:, None]
                 inputs = {"attention_mask": bias, "position_ids": position.clamp_min(0)}
-            states.append(self.backbone(input_ids=input_ids.flatten()[place], **inputs).last_hidden_state[real])
+            with cpu_linear(self.backbone):
+                states.append(self.backbone(input_ids=input_ids.flatten()[place], **inputs).last_hidden_state[real])
             places.append(place[real])
         flat = torch.cat(states)
         return flat.new_zeros(len(visible), self.size).index_copy(0, torch.cat(places), flat).view(*input_ids.shape, -1)

@@ -10,6 +10,7 @@ from transformers import AutoModel, PreTrainedModel
 from transformers.utils import ModelOutput, logging
 
 from .configuration_grounded_spp import GroundedSPPConfig
+from .cpu_linear import cpu_linear
 from .decisions import agreeing_entries, predicted_labels, probabilities
 from .encoded_base import EncodedBase, encode_blocks
 from .encoders import GRUEncoder, Standardiser, TransformerEncoder, VectorPredictor, Words, load_encoder, to_words
@@ -259,7 +260,8 @@ class GroundedSPPModel(Portable):
         config, base = self.config, self.encode_base()
         text = self.read(self.encoder, input_ids, attention_mask, word_ids)
         bonus = () if self.published else (config.new_entry_bonus * self.is_new.to(text.states),)
-        pairs = self.selector(text, base, *bonus)
+        with cpu_linear(self):
+            pairs = self.selector(text, base, *bonus)
         highlight, scores = pairs.text_mask.amax(1), margin(pairs.link_logits)
         readings = self.readings(input_ids, attention_mask, word_ids, highlight)
         logits = readings.mean(0)

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from .bart import encode_bart
+from .cpu_linear import cpu_linear
 
 TOKENS_A_CHUNK = {"cpu": 1024}  # a CPU is fastest while the activations fit its cache
 
@@ -61,9 +62,10 @@ def encode_pairs(encoder: Any, pairs: Pairs, scores_only: bool, recompute: bool)
     table = encoder.get_input_embeddings()(distinct)
 
     def run(embeddings: Tensor, places: Tensor, mask: Tensor, wanted: int | None) -> Tensor:
-        if bart:
-            return encode_bart(encoder, embeddings, places, mask, wanted)
-        return encoder(inputs_embeds=embeddings, attention_mask=mask).last_hidden_state
+        with cpu_linear(encoder):
+            if bart:
+                return encode_bart(encoder, embeddings, places, mask, wanted)
+            return encoder(inputs_embeds=embeddings, attention_mask=mask).last_hidden_state
 
     call = partial(checkpoint, run, use_reentrant=False) if recompute else run
     for (rows, places), tokens in zip(groups, ids, strict=True):

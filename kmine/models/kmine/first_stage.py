@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
+from .cpu_linear import cpu_linear
 from .memo import Memo
 from .stamp import weights_stamp
 
@@ -84,7 +85,8 @@ class FirstStage(nn.Module):
             chunk, pending = pending[-count:], pending[:-count]
             rows = [torch.tensor(np.frombuffer(key, np.int64)) for key in chunk]
             ids = pad_sequence(rows, batch_first=True, padding_value=-1).to(device)
-            states = self.retriever.eval()(input_ids=ids.clamp_min(0), attention_mask=ids >= 0).last_hidden_state
+            with cpu_linear(self.retriever.eval()):
+                states = self.retriever(input_ids=ids.clamp_min(0), attention_mask=ids >= 0).last_hidden_state
             vectors.update(zip(chunk, F.normalize((states.float() * (ids >= 0)[..., None]).sum(1)), strict=True))
         return [vectors[key] for key in keys]
 

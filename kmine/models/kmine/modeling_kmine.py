@@ -1,5 +1,4 @@
 import copy
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +9,13 @@ from transformers.modeling_outputs import BaseModelOutput
 from transformers.utils import ModelOutput
 
 from .configuration_kmine import KMineConfig
+from .cpu_linear import cpu_linear
 from .encoding import Chunk, encode_pairs, pair_up
 from .first_stage import FirstStage, shortlist, teacher_loss, teaching_logits
 from .fusion import fuse, fusion_weights, localisation, sample_gradients, scorer_input, selection_loss
 from .pipeline_kmine import GroundedDialoguePipeline  # noqa: F401  (saving copies only imported files)
 from .portable import Portable
 from .processing_kmine import PROCESSOR_ONLY, TAGS, KMineProcessor, KMineShortlistProcessor
-from .threaded_linear import ThreadedLinear
 from .usage import USAGE
 
 POOL_INPUTS = ("input_ids", "attention_mask", "last_utterance_mask", "knowledge_ids")
@@ -229,7 +228,8 @@ class KMineModel(Portable, GenerationMixin):
     def decode(self, states: Tensor, mask: Tensor, **targets: Tensor | None) -> Any:
         """The decoder on the fused states, which are its only input."""
         fused = BaseModelOutput(last_hidden_state=states)
-        return self.backbone(encoder_outputs=fused, attention_mask=mask, use_cache=False, **targets)
+        with cpu_linear(self):
+            return self.backbone(encoder_outputs=fused, attention_mask=mask, use_cache=False, **targets)
 
     def forward(
         self,
@@ -278,5 +278,5 @@ class KMineModel(Portable, GenerationMixin):
         if kwargs.get("max_length") is not None:
             self.backbone.generation_config.max_new_tokens = None
         states = BaseModelOutput(last_hidden_state=fusion.fused_states)
-        with ThreadedLinear() if len(fusion.fused_mask) == 1 and fusion.fused_mask.is_cpu else nullcontext():
+        with cpu_linear(self):
             return self.backbone.generate(encoder_outputs=states, attention_mask=fusion.fused_mask, **kwargs)

@@ -178,8 +178,9 @@ class KMineShortlistProcessor(KMineProcessor):
 
     def retriever_ids(self, texts: list[str]) -> list[list[int]]:
         def run(new: list[str]) -> list[list[int]]:
-            tokens = self.retriever_tokenizer(new, truncation=True, max_length=self.TOKENS, split_special_tokens=True)
-            return tokens["input_ids"]
+            # Cut here, keeping the end token: the tokenizer would remember `truncation`, and save it.
+            rows = self.retriever_tokenizer(new, split_special_tokens=True, verbose=False)["input_ids"]
+            return [row[:-1][: self.TOKENS - 1] + row[-1:] for row in rows]
 
         return self.retriever_memo.fetch(texts, run, None)
 
