@@ -179,6 +179,16 @@ def test_a_strong_window_is_kept_whole():
     assert best_words(spread(scores, valid), valid, torch.tensor(3)).flatten().tolist() == [0, 1, 1, 1, 0, 0, 0]
 
 
+@given(seeds)
+def test_no_entry_matches_a_comma_without_the_word_beside_it(backbones, seed):
+    generator, model = random.Random(seed), build(backbones, "spp-phrase")
+    output = run(model, [" , ".join(generator.choices(WORDS, k=12))])
+    for pair in output.pair_highlight_mask[0]:
+        for comma in range(1, 23, 2):
+            if pair[comma] and output.highlight_mask[0, [comma - 1, comma + 1]].any():
+                assert pair[[comma - 1, comma + 1]].any()
+
+
 def test_an_entry_is_not_highlighted_for_words_that_fill_the_base(backbones):
     model = load_base(build(backbones, "spp-phrase"), ["the cat the the the the"] + ["the the the dog the the"] * 5)
     masks = run(model, ["the cat the cat the cat"]).knowledge_highlight_mask

@@ -20,7 +20,7 @@ class Words(NamedTuple):
     states: Tensor  # [N, T, D]
     valid: Tensor  # [N, T]
     vectors: Any = None  # [N, T, E], word vectors without context
-    rarity: Any = None  # [N, T], near 0 for the words that the base uses most
+    rarity: Any = None  # [N, T], near 0 for the words that the base uses most, and 0 for punctuation
 
 
 def to_words(states: Tensor, word_ids: Tensor) -> Words:

@@ -30,14 +30,16 @@ class KnowledgeBase:
     attention_mask: Tensor  # [M, S]
     word_ids: Tensor  # [M, S]
     fingerprint: int
+    marks: list[int]  # the ids of punctuation
 
     def entry_codes(self) -> list[int]:
         return [code(split_words(entry["text"])[0]) for entry in self.entries]
 
     def rarity(self, vocabulary: int) -> Tensor:
-        """[V]: 1 for a token that the base uses at most once, and a half for one that is a hundredth of it."""
+        """[V]: 1 for a token that the base uses at most once, a half for a hundredth of it, 0 for punctuation."""
         counts = self.input_ids[self.word_ids >= 0].bincount(minlength=vocabulary)
-        return 1 / (1 + 100 * (counts - 1).clamp_min(0) / counts.sum().clamp_min(1))
+        rarity = 1 / (1 + 100 * (counts - 1).clamp_min(0) / counts.sum().clamp_min(1))
+        return rarity.index_fill(0, torch.tensor(self.marks, dtype=torch.long), 0)
 
     def explains(self, labels: list[str]) -> Tensor:
         """[M, C]: the labels that each entry can be a rationale of. An entry without a label serves them all."""

@@ -48,6 +48,13 @@ def best_words(scores: Tensor, valid: Tensor, count: Tensor) -> Tensor:
     return torch.zeros_like(scores, dtype=torch.bool).scatter(-1, order, best.expand_as(order)) & valid
 
 
+def attach_marks(own: Tensor, marks: Tensor) -> Tensor:
+    """A punctuation mark goes to the entries that have a word beside it, if any has. The union stays the same."""
+    words = F.pad(own & ~marks, (1, 1))
+    beside = words[..., :-2] | words[..., 2:]
+    return torch.where(marks & beside.any(1, keepdim=True), beside, own)
+
+
 def means(side: Words) -> tuple[Tensor, Tensor]:
     """The mean state and the mean word vector."""
     return mean_pool(side.states, side.valid[:, None])[:, 0], mean_pool(side.vectors, side.valid[:, None])[:, 0]
@@ -89,8 +96,9 @@ class PhraseSelector(nn.Module):
     def text_side(self, scores: Tensor, text: Words) -> Tensor:
         best, valid = scores.amax(1, keepdim=True), text.valid[:, None]
         kept = best_words(best, valid, self.budget(valid))
-        telling = scores + 2 * text.rarity.clamp_min(1e-3).log()[:, None]  # a pair's only word should not be a comma
-        return repair_empty((kept & (scores >= best - MARGIN)).to(scores.dtype), telling, kept)
+        own = attach_marks(kept & (scores >= best - MARGIN), kept & (text.rarity == 0)[:, None])
+        telling = scores + 2 * text.rarity.clamp_min(1e-9).log()[:, None]  # a pair's only word should not be "the"
+        return repair_empty(own.to(scores.dtype), telling, kept)
 
     def entry_side(self, entries: Words, highlights: Tensor) -> tuple[Tensor, Tensor]:
         """The words most like each [m, B, E] mean vector of a highlight, and their mean state."""

@@ -1,3 +1,4 @@
+import string
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -78,7 +79,8 @@ class GroundedSPPProcessor(ProcessorMixin):
             raise ValueError(f"Two entries have the id {repeated[0]!r}. Give each its own.")
         tokens = self.collate([{"id": entry["id"], "text": entry["text"]} for entry in base])
         self.positions, self.fingerprint = positions, code(base)
-        return KnowledgeBase(base, **tokens, fingerprint=self.fingerprint)
+        marks = set(self.encode(string.punctuation)["input_ids"]) - set(self.tokenizer.all_special_ids)
+        return KnowledgeBase(base, **tokens, fingerprint=self.fingerprint, marks=sorted(marks))
 
     def encode(self, row: Mapping[str, Any] | str) -> dict[str, Any]:
         """One row, under the model's argument names, which `Trainer` keeps. Nothing is cut."""
