@@ -24,7 +24,8 @@ from .losses import (
     owned_label_loss,
     sparsity_loss,
 )
-from .phrase_selection import PhraseSelector
+from .overlap import WordOverlap
+from .phrase_selection import OVERLAP_SCALE, PhraseSelector
 from .pipeline_grounded_spp import GroundedClassificationPipeline  # noqa: F401  (saving copies only imported files)
 from .portable import Portable
 from .processing_grounded_spp import GroundedSPPProcessor
@@ -185,7 +186,9 @@ class GroundedSPPModel(Portable):
             logger.warning("This knowledge base is not the one that the model was trained with.")
         trained = set(self.config.trained_entries or ())
         self.is_new = torch.tensor([bool(trained) and code not in trained for code in knowledge.entry_codes()])
-        self.rarity = knowledge.rarity(self.get_input_embeddings().num_embeddings)
+        vocabulary = self.get_input_embeddings().num_embeddings
+        self.rarity = knowledge.rarity(vocabulary)
+        self.overlap = WordOverlap(knowledge.input_ids.masked_fill(knowledge.word_ids < 0, -1), vocabulary)
         self.knowledge, self.encoded = knowledge, None
 
     def record_knowledge(self) -> None:
@@ -227,6 +230,11 @@ class GroundedSPPModel(Portable):
                 self.encoded = stamp, encode()
         return self.encoded[1]
 
+    def prior(self, input_ids: Tensor, word_ids: Tensor) -> Tensor:
+        """[B, M]: the part of a pair's logit that is not learned."""
+        overlap = self.overlap(input_ids.masked_fill(word_ids < 0, -1)).T
+        return OVERLAP_SCALE * overlap + self.config.new_entry_bonus * self.is_new.to(overlap)
+
     def readings(self, input_ids: Tensor, attention_mask: Tensor, word_ids: Tensor, highlight: Tensor) -> Tensor:
         """[readers, B, C] logits from the special tokens and the words of the [B, T] `highlight`, and nothing else."""
         keep = torch.where(word_ids < 0, attention_mask, highlight.gather(1, word_ids.clamp_min(0)))
@@ -259,9 +267,9 @@ class GroundedSPPModel(Portable):
         """Takes what `GroundedSPPProcessor.collate` returns."""
         config, base = self.config, self.encode_base()
         text = self.read(self.encoder, input_ids, attention_mask, word_ids)
-        bonus = () if self.published else (config.new_entry_bonus * self.is_new.to(text.states),)
+        prior = () if self.published else (self.prior(input_ids, word_ids).to(text.states),)
         with cpu_linear(self):
-            pairs = self.selector(text, base, *bonus)
+            pairs = self.selector(text, base, *prior)
         highlight, scores = pairs.text_mask.amax(1), margin(pairs.link_logits)
         readings = self.readings(input_ids, attention_mask, word_ids, highlight)
         logits = readings.mean(0)

@@ -1,7 +1,7 @@
 """The default selector: a fixed share of the text, in phrases, divided among the entries that match it best.
 
-Which entries match is read from the encoder's states. Where they match is read from word vectors and their
-neighbours alone: a fine-tuned encoder spreads its verdict over all words, and would point at "to" and "the".
+Which entries match is read from the encoder's states and shared words. Where they match is read from word vectors
+and their neighbours alone: a fine-tuned encoder spreads its verdict over all words, and would point at "to" and "the".
 """
 
 import torch
@@ -16,7 +16,7 @@ from .selection import EntailmentComparer, Pairs, repair_empty
 # Each score is scaled and shifted so that, untrained, it is a usable logit that says "rarely".
 SENTENCE_SCALE, SENTENCE_SHIFT = 15.0, -11.0
 VECTOR_SCALE, WINDOW_SCALE, WORD_SHIFT = 0.5, 3.0, -6.0
-CORRECTION_SCALE, COMPARER_SCALE = 0.3, 4.0
+CORRECTION_SCALE, COMPARER_SCALE, OVERLAP_SCALE = 0.3, 4.0, 20.0
 OWN_WEIGHT = 3.0  # of a word's score, against 1 for each neighbour's
 MARGIN = 0.5  # a kept word goes to every entry that scores it this near the best
 MOST = 0.5  # the extra words raise a short text's share no further than this
@@ -108,10 +108,10 @@ class PhraseSelector(nn.Module):
         mask = best_words(scores, valid & (scores >= torch.minimum(best, NEAR * best)), self.budget(valid))
         return mask.to(highlights.dtype), mean_pool(entries.states, mask)
 
-    def forward(self, text: Words, base: EncodedBase, bonus: Tensor) -> Pairs:
+    def forward(self, text: Words, base: EncodedBase, prior: Tensor) -> Pairs:
         valid, (entry_states, entry_vectors) = text.valid[:, None], base.map(means)
         entry_keys = self.key(entry_states)
-        match = SENTENCE_SCALE * self.key(means(text)[0]) @ entry_keys.T + SENTENCE_SHIFT + bonus  # [B, M]
+        match = SENTENCE_SCALE * self.key(means(text)[0]) @ entry_keys.T + SENTENCE_SHIFT + prior  # [B, M]
         alone, windows = self.word_scores(text, entry_vectors, entry_keys)
         scores = (smooth(alone + spread(windows, valid), valid) + match[..., None]).detach()
         if self.training:  # the predictor then sees many highlights of each rare positive

@@ -11,6 +11,7 @@ from transformers import PreTrainedModel
 
 from .cpu_linear import cpu_linear
 from .memo import Memo
+from .overlap import WordOverlap
 from .stamp import weights_stamp
 
 SHARPNESS = 15.0  # match -> logit
@@ -24,16 +25,6 @@ class Evidence(NamedTuple):
     features: Tensor  # [B, m, FEATURES]
     teacher: Tensor  # [B, m], the response's logits; zeros without one
     valid: Tensor  # [B, m]
-
-
-def word_overlap(documents: Tensor, queries: Tensor, vocabulary: int) -> Tensor:
-    """[m, S] and [U, S'] ids -> [m, U] cosines of token sets, each token weighted by its rarity in this pool."""
-    tokens = (documents + 1).sort(1).values  # 0 is padding
-    first = tokens.diff(dim=1, prepend=torch.zeros_like(tokens[:, :1])) > 0
-    rarity = ((len(tokens) + 1) / (tokens[first].bincount(minlength=vocabulary + 1) + 0.5)).log()
-    bags = rarity.new_zeros(len(queries), vocabulary + 1).scatter(1, queries + 1, rarity[queries + 1] * (queries >= 0))
-    weights = F.normalize(rarity[tokens] * first, dim=1)
-    return F.embedding_bag(tokens, F.normalize(bags, dim=1).T.contiguous(), per_sample_weights=weights, mode="sum")
 
 
 def history_features(cosine: Tensor, overlap: Tensor, vectors: Tensor, agent: Tensor) -> Tensor:
@@ -115,8 +106,8 @@ class FirstStage(nn.Module):
         embedded, vocabulary = self.embed([*pools, *queries, *responses]), self.retriever.config.vocab_size
         with torch.autocast(valid.device.type, enabled=False):
             for turn, (pool, history) in enumerate(zip(pools, queries, strict=True)):
-                vectors, count = embedded[turn], len(pool)
-                cosine, overlap = vectors @ embedded[len(pools) + turn].T, word_overlap(pool, history, vocabulary)
+                vectors, count, shared = embedded[turn], len(pool), WordOverlap(pool, vocabulary)
+                cosine, overlap = vectors @ embedded[len(pools) + turn].T, shared(history)
                 features[turn, :count, :-5] = history_features(
                     cosine, overlap, vectors, agent_mask[turn, : len(history)] > 0
                 )
@@ -125,9 +116,7 @@ class FirstStage(nn.Module):
                 features[turn, :, -3], features[turn, :, -2] = 1 / len(history), np.log(min(len(history), 12)) / 2
                 features[turn, :count, -1] = 0
                 if responses:
-                    match = vectors @ embedded[2 * len(pools) + turn].T + word_overlap(
-                        pool, responses[turn], vocabulary
-                    )
+                    match = vectors @ embedded[2 * len(pools) + turn].T + shared(responses[turn])
                     teacher[turn, :count] = SHARPNESS * match[:, 0]
         return Evidence(features, (teacher * bool(responses)).masked_fill(~valid, -torch.inf), valid)
 
