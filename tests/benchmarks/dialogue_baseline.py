@@ -15,6 +15,7 @@ import torch
 from datasets import load_dataset
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, set_seed
 
+from kmine.training.trainer import has_bf16
 from tests.benchmarks.embedder import embed
 
 BART, RATE, BATCH = "facebook/bart-base", 5e-5, 8
@@ -51,7 +52,9 @@ def train(model, tokenizer, rows, seconds):
         batch["labels"][batch["labels"] == tokenizer.pad_token_id] = -100
         step += 1
         optimizer.param_groups[0]["lr"] = RATE * min(step / 10, left / span)
-        model(**batch, use_cache=False).loss.backward()
+        with torch.autocast("cpu", torch.bfloat16, has_bf16()):  # the precision that `kmine train` picks
+            loss = model(**batch, use_cache=False).loss
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
