@@ -47,6 +47,12 @@ def runs(text: str, spans: Iterable[Sequence[int]]) -> Runs:
     return [("".join(text[index] for index in piece), is_marked) for is_marked, piece in pieces]
 
 
+def quotes(text: str, spans: Iterable[Sequence[int]]) -> list[str]:
+    """The marked phrases, without the punctuation at their ends, unless there is nothing else."""
+    marked = [piece for piece, is_marked in runs(text, spans) if is_marked]
+    return [trimmed for piece in marked if (trimmed := piece.strip(" ,.;:"))] or marked
+
+
 def category_names(predictions: Rows) -> dict[str, str]:
     """What to call each label. Only ToS-100's five are spelled out: another model's "A" is not arbitration."""
     labels = {label: label for prediction in predictions for label in prediction["scores"]}
@@ -65,7 +71,7 @@ def findings(clauses: Sequence[str], predictions: Rows, entries: Rows) -> list[F
                     str(rationale["id"]),
                     rationale["score"],
                     runs(texts[str(rationale["id"])], rationale["entry_spans"]),
-                    [piece for piece, is_marked in runs(clause, rationale["text_spans"]) if is_marked],
+                    quotes(clause, rationale["text_spans"]),
                 )
                 for rationale in prediction["rationales"]
             ],

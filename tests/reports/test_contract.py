@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.text import Text
 
-from kmine.reports.contract import TOS_CATEGORIES, contract_page, runs
+from kmine.reports.contract import TOS_CATEGORIES, contract_page, quotes, runs
 from kmine.reports.terminal import plain, print_contract
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
@@ -220,3 +220,8 @@ def test_plain_leaves_no_control_code_and_keeps_offsets(text):
 def test_the_views_import_no_model_code():
     script = "import sys, kmine.reports.terminal; print({'torch', 'transformers'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_quotes_leave_out_stray_punctuation():
+    assert quotes("At any time, and so on.", [[11, 16], [22, 23]]) == ["and"]
+    assert quotes("At any time, and so on.", [[22, 23]]) == ["."]
