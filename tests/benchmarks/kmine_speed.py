@@ -117,16 +117,19 @@ def main():
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as folder:
         published, base = random_backbones(every, folder) if args.random_weights else ({}, {})
-        clock, peaks = measure(build("kmine-base-wow", **published), build("kmine-base", **base), rows)
+        models = build("kmine-base-wow", **published), build("kmine-base", **base)
+    if DEVICE.type == "cuda":  # a first pass loads the kernels and grows the allocator
+        measure(*models, rows)
+    clock, peaks = measure(*models, rows)
     print(f"{DEVICE}, {len(rows)} turns, {sum(len(row['documents']) for row in rows) / len(rows):.0f} documents a turn")
     print(
-        "| job | model | batch | s a turn | speed-up | memory, GB | of the literal's |\n|---|---|--:|--:|--:|--:|--:|"
+        "| job | model | batch | ms a turn | speed-up | memory, GB | of the literal's |\n|---|---|--:|--:|--:|--:|--:|"
     )
     for (job, name, size), seconds in clock.items():
         best = min(value for key, value in clock.items() if key[:2] == (job, "literal"))
         peak = peaks.get((job, name, size), 0)
         memory = f"{peak / 1e9:.2f} | {peak / peaks[job, 'literal', 1]:.2f}" if peak and job == "training" else " | "
-        print(f"| {job} | {name} | {size} | {seconds / len(rows):.2f} | {best / seconds:.1f}x | {memory} |")
+        print(f"| {job} | {name} | {size} | {1000 * seconds / len(rows):,.1f} | {best / seconds:.1f}x | {memory} |")
 
 
 if __name__ == "__main__":
