@@ -7,6 +7,8 @@ from hypothesis import settings
 settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models only lose by threads
+if not os.environ.get("KMINE_TEST_CUDA"):  # the other tests compare bits, and start two processes
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.fixture(scope="session")

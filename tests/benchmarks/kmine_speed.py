@@ -18,7 +18,7 @@ from tests.reference import kmine as paper
 from tests.tiny import SPECIAL
 
 REPLY = {"min_new_tokens": 24, "max_new_tokens": 24, "num_beams": 1}
-BATCHED = {("selection", "published"), ("selection", "kmine-base"), ("training", "kmine-base")}
+BATCHED = {("selection", "published"), ("selection", "kmine-base"), ("training", "kmine-base")}  # on a CPU
 
 
 def random_backbones(rows, folder):
@@ -85,7 +85,7 @@ def measure(published, base, rows):
             jobs[job](small)  # warm-up
         for start in range(len(rows)):
             for name, model, jobs, size in cases:
-                if start % size or (size > 1 and name != "literal" and (job, name) not in BATCHED):
+                if start % size or (size > 1 and DEVICE.type == "cpu" and (job, name) not in BATCHED):
                     continue
                 forget(model)
                 model.zero_grad()
@@ -128,7 +128,8 @@ def main():
     for (job, name, size), seconds in clock.items():
         best = min(value for key, value in clock.items() if key[:2] == (job, "literal"))
         peak = peaks.get((job, name, size), 0)
-        memory = f"{peak / 1e9:.2f} | {peak / peaks[job, 'literal', 1]:.2f}" if peak and job == "training" else " | "
+        literal = peaks.get((job, "literal", size), peaks[job, "literal", 1])
+        memory = f"{peak / 1e9:.2f} | {peak / literal:.2f}" if peak and job == "training" else " | "
         print(f"| {job} | {name} | {size} | {1000 * seconds / len(rows):,.1f} | {best / seconds:.1f}x | {memory} |")
 
 

@@ -71,6 +71,7 @@ class Recurrent(nn.Module):
 
     def states(self, vectors: Tensor, attention_mask: Tensor) -> Tensor:
         lengths = attention_mask.sum(1).clamp_min(1).cpu()
+        self.gru.train(torch.is_grad_enabled())  # cuDNN gives gradients only in this mode; there is no dropout
         states, _ = self.gru(pack_padded_sequence(vectors, lengths, batch_first=True, enforce_sorted=False))
         return self.norm(pad_packed_sequence(states, batch_first=True, total_length=vectors.shape[1])[0])
 

@@ -65,6 +65,7 @@ class RowPipeline(Pipeline):
         return {"rows": input_, "batch": self.processor.collate(input_.rows)}
 
     def _forward(self, input_tensors: dict[str, Any], **options: Any) -> Any:
+        self.call_count = 0  # or `Pipeline` takes our batches for single rows, and warns on a GPU
         return Rows(self.run_rows(input_tensors["rows"].rows, input_tensors["batch"], **options))
 
     def postprocess(self, model_outputs: Any, **parameters: Any) -> list[dict[str, Any]]:
