@@ -12,14 +12,13 @@ from kmine.models.grounded_spp.decisions import agreeing_entries, predicted_labe
 
 LOGITS = np.linspace(-4, 4, 81)
 SMOOTHING = 0.5  # in logits: a few contracts give a ragged curve, whose peak is noise
-PULL = 0.5  # each logit away from even odds must win the F1 of this many positives
 
 
-def best_threshold(score: Callable[[float], Any], positives: int) -> float:
+def best_threshold(score: Callable[[float], Any]) -> float:
     thresholds = 1 / (1 + np.exp(-LOGITS))
     kernel = np.exp(-0.5 * ((LOGITS[:, None] - LOGITS) / SMOOTHING) ** 2)
     smoothed = kernel @ np.array([score(threshold) for threshold in thresholds]) / kernel.sum(1)
-    return float(thresholds[(smoothed - PULL * np.abs(LOGITS) / max(1, positives)).argmax()])
+    return float(thresholds[(smoothed - 1e-6 * np.abs(LOGITS)).argmax()])  # a tie goes to the nearest to 0.5
 
 
 def fit_thresholds(model: Any, rows: Rows, predictions: Rows) -> None:
@@ -28,8 +27,7 @@ def fit_thresholds(model: Any, rows: Rows, predictions: Rows) -> None:
     scores = np.array([list(prediction["scores"].values()) for prediction in predictions])
     if config.multi_label:
         true = indicators([true_labels(row) for row in rows], names)
-        threshold = best_threshold(lambda at: f1(scores > at, true, 0).mean(), true.sum())
-        config.label_thresholds = dict.fromkeys(names, threshold)
+        config.label_thresholds = dict.fromkeys(names, best_threshold(lambda at: f1(scores > at, true, 0).mean()))
     if annotated := [index for index, row in enumerate(rows) if row.get("links") is not None]:
         linked = indicators([rows[index]["links"] for index in annotated], list(predictions[0]["entry_scores"]))
         logits = torch.tensor([list(predictions[index]["entry_scores"].values()) for index in annotated]).logit(1e-7)
@@ -38,4 +36,4 @@ def fit_thresholds(model: Any, rows: Rows, predictions: Rows) -> None:
         def link_f1(at: float) -> Any:
             return f1(agreeing_entries(logits, predicted, model.explains, at).numpy(), linked)
 
-        config.link_threshold = best_threshold(link_f1, linked.sum())
+        config.link_threshold = best_threshold(link_f1)

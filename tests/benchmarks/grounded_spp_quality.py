@@ -90,7 +90,7 @@ def full_text(splits, entries, folder):
     trainer.train()
     validation, test = (1 / (1 + np.exp(-trainer.predict(splits[name]).predictions)) for name in ("validation", "test"))
     true = indicators(column(splits["validation"], "labels"), LABELS)
-    threshold = best_threshold(lambda at: f1(validation > at, true, 0).mean(), true.sum())
+    threshold = best_threshold(lambda at: f1(validation > at, true, 0).mean())
     return [{"labels": labels} for labels in named(test > threshold, LABELS)]
 
 

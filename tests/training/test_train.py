@@ -136,16 +136,8 @@ def test_settings_reach_a_checkpoints_model_and_processor(workshop, tmp_path):
 def test_thresholds_are_fitted_and_saved(workshop):
     assert set(config_of(workshop.checkpoint("grounded-spp"))["label_thresholds"]) == {"LTD", "TER"}
     assert config_of(workshop.checkpoint("grounded-spp-reference"))["label_thresholds"] is None
-    assert best_threshold(lambda at: (0.7 < at < 0.9) + 1.5 * (0.2 < at < 0.21), 100) == pytest.approx(0.82, abs=0.03)
-    assert best_threshold(lambda at: 0, 0) == pytest.approx(0.5)
-
-
-def test_one_lucky_row_of_a_few_does_not_move_a_threshold():
-    def score(at):
-        return 0.6 + (at < 0.05) / 6
-
-    assert best_threshold(score, positives=6) == pytest.approx(0.5)
-    assert best_threshold(score, positives=600) < 0.05
+    assert best_threshold(lambda at: (0.7 < at < 0.9) + 1.5 * (0.2 < at < 0.21)) == pytest.approx(0.82, abs=0.03)
+    assert best_threshold(lambda at: 0) == pytest.approx(0.5)
 
 
 def test_flagged_rows_are_repeated_only_when_rare():
