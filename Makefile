@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# Not yet 3.15, for which orjson has no wheels.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 OLDEST := $(CURDIR)/.venv/oldest
 
@@ -16,7 +17,7 @@ test: .venv/installed-for-tests
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q torch==2.13.0 uv
+	$(BIN)/pip install -q uv
 	$(BIN)/uv pip install -q --python $(BIN)/python -e .
 	touch $@
 
