@@ -35,7 +35,7 @@ def to_words(states: Tensor, word_ids: Tensor) -> Words:
 def mean_pool(states: Tensor, masks: Tensor) -> Tensor:
     """[N, T, D] under [N, M, T] -> [N, M, D]."""
     masks = masks.to(states.dtype)
-    return masks @ states / masks.sum(-1, keepdim=True).clamp_min(1)
+    return masks @ states / masks.sum(-1, keepdim=True).clamp_min(0.5)  # at 1, one word would lose its gradient
 
 
 def max_pool(states: Tensor, masks: Tensor) -> Tensor:
