@@ -13,7 +13,7 @@ test: .venv/installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	KMINE_OLDEST=$(OLDEST) $(BIN)/pytest -q -n 2 --dist loadfile
-	PYTHONPATH=$(OLDEST) $(BIN)/pytest -q -n 2 tests/models tests/training/test_train.py
+	PYTHONPATH=$(OLDEST) $(BIN)/pytest -q -n 2 -p no:huggingface_hub tests/models tests/training/test_train.py
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv
