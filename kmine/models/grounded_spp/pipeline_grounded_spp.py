@@ -6,7 +6,7 @@ from .knowledge import recorded_knowledge
 from .row_pipeline import RowPipeline
 from .words import phrases, split_words
 
-PAIRS_A_BATCH = 40_000_000  # rows x entries x characters
+PAIRS_A_BATCH = 20_000_000  # rows x entries x characters
 
 
 class GroundedClassificationPipeline(RowPipeline):
