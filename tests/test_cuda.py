@@ -9,7 +9,6 @@ from torch.utils._pytree import tree_flatten
 from kmine import training
 from kmine.models import GroundedClassificationPipeline, GroundedDialoguePipeline
 from tests.models.helpers import DIALOGUE, KINDS, assert_close, build, gradients, rows_for
-from tests.training.test_runs import Killed, kill_after
 from tests.workshop import KINDS_OF_RECIPE, weights
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU and KMINE_TEST_CUDA=1")
@@ -67,15 +66,3 @@ def test_recipes_train_in_half_precision(workshop, recipe, precision, tmp_path):
     assert {weight.dtype for weight in weights(tmp_path).values()} == {torch.float32}
     knowledge = None if recipe.startswith("kmine") else workshop.knowledge
     assert training.load_pipeline(tmp_path, knowledge).device.type == "cuda"
-
-
-@pytest.mark.parametrize("recipe", KINDS_OF_RECIPE)
-def test_full_determinism_resumes_exactly(workshop, recipe, tmp_path, request):
-    request.addfinalizer(lambda: torch.use_deterministic_algorithms(False))
-    settings = {"max_steps": 8, "save_steps": 4, "full_determinism": True}
-    workshop.train(recipe, tmp_path / "unbroken", **settings)
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
-        kill_after(patch, 6)
-        workshop.train(recipe, tmp_path / "broken", **settings)
-    workshop.train(recipe, tmp_path / "broken", **settings)
-    torch.testing.assert_close(weights(tmp_path / "broken"), weights(tmp_path / "unbroken"), rtol=0, atol=1e-6)

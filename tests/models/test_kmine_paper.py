@@ -13,7 +13,7 @@ from tests.tiny import dialogue_rows
 @pytest.fixture(autouse=True, scope="module")
 def small_chunks():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(encoding, "chunk_tokens", lambda pairs, recompute: 75 if recompute else 150)
+        patch.setitem(encoding.TOKENS_A_CHUNK, "cpu", 150)
         yield
 
 

@@ -12,6 +12,8 @@ from torch.utils.checkpoint import checkpoint
 from .bart import encode_bart
 from .cpu_linear import cpu_linear
 
+TOKENS_A_CHUNK = {"cpu": 1024}  # a CPU is fastest while the activations fit its cache
+
 
 class Pairs(NamedTuple):
     turn: Tensor  # [N]
@@ -38,13 +40,6 @@ def pair_up(knowledge_ids: Tensor, history_ids: Tensor, last_utterance: Tensor, 
     return Pairs(turn, candidate, torch.cat([slots, history_ids[turn]], 1), F.pad(last_utterance[turn], (slot, 0)) > 0)
 
 
-def chunk_tokens(pairs: Pairs, recompute: bool) -> int:
-    """Recomputed chunks are also the unit of gradient sampling, which wants them small."""
-    if pairs.ids.device.type == "cpu":  # fastest while the activations fit its cache
-        return 512 if recompute else 1024
-    return min(8192, 1536 * (int(pairs.turn[-1]) + 1)) if recompute else 8192
-
-
 def encode_pairs(encoder: Any, pairs: Pairs, scores_only: bool, recompute: bool) -> Iterator[Chunk]:
     """With `recompute`, a chunk keeps no activations and runs again, with the same dropout, for its gradient."""
     real = pairs.ids >= 0
@@ -55,7 +50,8 @@ def encode_pairs(encoder: Any, pairs: Pairs, scores_only: bool, recompute: bool)
         positions = (real.int() + scored.int()).argsort(dim=1, descending=True, stable=True)
     lengths = real.sum(1) if bart else (positions * real).amax(1) + 1
     order, groups = lengths.argsort(descending=True, stable=True), []
-    budget, start, sizes = chunk_tokens(pairs, recompute), 0, lengths[order].tolist()
+    # Recomputed chunks are also the unit of gradient sampling, which wants them small.
+    budget, start, sizes = TOKENS_A_CHUNK.get(real.device.type, 16_384) // (1 + recompute), 0, lengths[order].tolist()
     while start < len(order):
         rows = order[start : start + max(1, budget // sizes[start])]
         groups.append((rows, positions[rows, : sizes[start]]))

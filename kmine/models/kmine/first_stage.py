@@ -78,12 +78,12 @@ class FirstStage(nn.Module):
             ids = pad_sequence(rows, batch_first=True, padding_value=-1).to(device)
             with cpu_linear(self.retriever.eval()):
                 states = self.retriever(input_ids=ids.clamp_min(0), attention_mask=ids >= 0).last_hidden_state
-            vectors.update(zip(chunk, F.normalize((states.float() * (ids >= 0)[..., None]).sum(1)).cpu(), strict=True))
+            vectors.update(zip(chunk, F.normalize((states.float() * (ids >= 0)[..., None]).sum(1)), strict=True))
         return [vectors[key] for key in keys]
 
     def embed(self, texts: list[Tensor]) -> tuple[Tensor, ...]:
         """Unit vectors for each [n, S] block of ids. A text is encoded once while the weights stay the same."""
-        keys = [row[row >= 0].tobytes() for block in texts for row in block.numpy()]
+        keys = [row[row >= 0].tobytes() for block in texts for row in block.cpu().numpy()]
         vectors = self.memo.fetch(keys, self.encode, self.version())
         return torch.stack(vectors).split([len(block) for block in texts])
 
@@ -99,16 +99,18 @@ class FirstStage(nn.Module):
         """Compare each pool with its utterances and its response. A valid candidate without ids is "no knowledge"."""
         features, teacher = torch.zeros(*valid.shape, FEATURES), torch.full(valid.shape, SHARPNESS * NO_MATCH)
         features[..., -1] = 1
-        # All on the CPU: these many small steps take a GPU longer to launch than to run.
-        pools = [pool[pool[:, 0] >= 0] for pool in document_ids.cpu()]
-        queries, agent = [history[history[:, 0] >= 0] for history in utterance_ids.cpu()], agent_mask.cpu() > 0
-        responses = [] if response_ids is None else list(response_ids.cpu()[:, None])
+        features, teacher = features.to(valid.device), teacher.to(valid.device)
+        pools = [pool[pool[:, 0] >= 0] for pool in document_ids]
+        queries = [history[history[:, 0] >= 0] for history in utterance_ids]
+        responses = [] if response_ids is None else list(response_ids[:, None])
         embedded, vocabulary = self.embed([*pools, *queries, *responses]), self.retriever.config.vocab_size
-        with torch.autocast("cpu", enabled=False):
+        with torch.autocast(valid.device.type, enabled=False):
             for turn, (pool, history) in enumerate(zip(pools, queries, strict=True)):
                 vectors, count, shared = embedded[turn], len(pool), WordOverlap(pool, vocabulary)
                 cosine, overlap = vectors @ embedded[len(pools) + turn].T, shared(history)
-                features[turn, :count, :-5] = history_features(cosine, overlap, vectors, agent[turn, : len(history)])
+                features[turn, :count, :-5] = history_features(
+                    cosine, overlap, vectors, agent_mask[turn, : len(history)] > 0
+                )
                 features[turn, :count, -5] = (pool >= 0).sum(1).log() - 3.3  # length
                 features[turn, :count, -4] = vectors @ vectors.mean(0)  # centrality
                 features[turn, :, -3], features[turn, :, -2] = 1 / len(history), np.log(min(len(history), 12)) / 2
@@ -116,8 +118,7 @@ class FirstStage(nn.Module):
                 if responses:
                     match = vectors @ embedded[2 * len(pools) + turn].T + shared(responses[turn])
                     teacher[turn, :count] = SHARPNESS * match[:, 0]
-        teacher = (teacher.to(valid.device) * bool(responses)).masked_fill(~valid, -torch.inf)
-        return Evidence(features.to(valid.device), teacher, valid)
+        return Evidence(features, (teacher * bool(responses)).masked_fill(~valid, -torch.inf), valid)
 
 
 def teaching_logits(teacher: Tensor, gold: Tensor | None) -> Tensor:
