@@ -29,7 +29,7 @@ HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(/[\w.-]+)?(@\S+)?")
 class Corpus:
     """Checked splits and their knowledge base. `dataset_id` and `revision` (a commit) are set for a Hub dataset."""
 
-    splits: "DatasetDict"
+    splits: DatasetDict
     knowledge: list[Row] | None = None
     dataset_id: str | None = None
     revision: str | None = None
@@ -93,7 +93,7 @@ def locate(data: str | Path, task: Task) -> tuple[dict[str, list[Path]], str | N
     )
 
 
-def read_split(paths: list[Path], task: Task, purpose: Purpose) -> "Dataset":
+def read_split(paths: list[Path], task: Task, purpose: Purpose) -> Dataset:
     """Checked rows, memory-mapped from a cache that is keyed by the files' content and the readers' code."""
     digest = hashlib.sha256(f"{task} {purpose}".encode())
     for path in [*paths, *sorted(Path(__file__).parent.glob("*.py"))]:
@@ -113,7 +113,7 @@ def read_split(paths: list[Path], task: Task, purpose: Purpose) -> "Dataset":
     return Dataset.from_file(str(folder / "rows.arrow"))
 
 
-def warn_of_shared_groups(data: str | Path, splits: dict[str, "Dataset"]) -> None:
+def warn_of_shared_groups(data: str | Path, splits: dict[str, Dataset]) -> None:
     groups = {
         name: {spelling_key(group) for group in split["group"][:] if group}
         for name, split in splits.items()

@@ -15,7 +15,7 @@ SHARE = 0.1
 MAX_MEAN_TURNS = 50  # above this, ids such as "ticket-17" number rows, not the turns of a conversation
 
 
-def hold_out(train: "Dataset") -> tuple["Dataset", "Dataset"]:
+def hold_out(train: Dataset) -> tuple[Dataset, Dataset]:
     """Train and validation rows, with each group on one side. The order of the rows does not matter."""
     keys = [spelling_key(group or key) for group, key in zip(train["group"][:], natural_groups(train), strict=True)]
     sizes = Counter(keys)
@@ -40,7 +40,7 @@ def hold_out(train: "Dataset") -> tuple["Dataset", "Dataset"]:
     )
 
 
-def natural_groups(rows: "Dataset") -> list[str]:
+def natural_groups(rows: Dataset) -> list[str]:
     """What keeps rows together without `group`: the same text, or the same conversation."""
     if "text" in rows.column_names:
         return rows["text"][:]

@@ -20,7 +20,7 @@ def read_config(checkpoint: str | Path) -> dict[str, Any]:
     """A kmine checkpoint's config, without running any of its code."""
     try:
         config = PreTrainedConfig.get_config_dict(str(checkpoint))[0]
-    except (OSError, HFValidationError):
+    except OSError, HFValidationError:
         config = {}
     if not config:
         raise ValueError(f"{checkpoint}: no checkpoint is there. Give a folder with a config.json, or a Hub id.")
